@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.25)
+project(Tenon VERSION 0.1.0 LANGUAGES C CXX)
+
+option(TENON_TESTS "Build the C++ tests" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+
+# Folding must round as generated code does, so the host compiler may not fuse a multiply and an add.
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers)
+
+include(cmake/dependencies.cmake)
+add_subdirectory(src)
+if(TENON_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

@@ -1,0 +1,32 @@
+# One static library for each folder. What a folder links is also what it may include.
+function(tenon_layer folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT sources)
+    add_library(tenon_${folder} INTERFACE)
+    target_link_libraries(tenon_${folder} INTERFACE ${ARGN})
+    return()
+  endif()
+  add_library(tenon_${folder} STATIC ${sources})
+  target_include_directories(tenon_${folder} PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+  target_link_libraries(tenon_${folder} PUBLIC ${ARGN})
+endfunction()
+
+tenon_layer(runtime Threads::Threads)
+
+tenon_layer(support fmt::fmt Threads::Threads)
+target_include_directories(tenon_support PRIVATE ${XXHASH_INCLUDE_DIR})
+
+tenon_layer(ir tenon_support)
+tenon_layer(ops tenon_ir)
+tenon_layer(reference tenon_ops)
+
+tenon_layer(formats tenon_ir)
+
+tenon_layer(onnx tenon_ops tenon_formats)
+
+tenon_layer(opt tenon_reference)
+tenon_layer(plan tenon_ops tenon_runtime)
+tenon_layer(kernel tenon_plan)
+tenon_layer(backend tenon_kernel)
+
+tenon_layer(driver tenon_backend tenon_opt tenon_onnx)

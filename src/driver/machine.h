@@ -1,0 +1,17 @@
+// What this machine can do at best, as the yardstick for a kernel's speed.
+#pragma once
+
+#include "driver/options.h"
+
+namespace tenon {
+
+/// Rates on all the threads together.
+struct MachineLimits {
+  double flops_per_second = 0;  ///< f32 fused multiply-adds in registers, counted as two operations each.
+  double bytes_per_second = 0;  ///< Reading a buffer far larger than the caches.
+};
+
+/// Measures the limits with the target and threads of `options`, which takes about a second.
+MachineLimits measure_limits(const CompileOptions& options);
+
+}  // namespace tenon

@@ -1,0 +1,33 @@
+// The choices that a user makes when compiling. The command line's flags and Python's keywords both land here.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "ir/size.h"
+
+namespace tenon {
+
+/// How to compile a model. A value that is not understood is an `Error` that lists those that are.
+struct CompileOptions {
+  int threads = 0;                ///< 0 follows the CPU affinity and the cgroup's quota.
+  std::string backend = "cpu";    ///< "cpu", or "reference" for the interpreter.
+  std::string target = "native";  ///< One of `target_names()`.
+  SymbolValues dims;              ///< Named sizes that are fixed at compile time.
+  bool no_fallback = false;       ///< Makes a fallback region an error.
+  std::vector<std::string> disabled_passes;
+  std::vector<std::string> dump_after;  ///< Passes whose result is given to `dump`.
+  std::function<void(const std::string& pass, const std::string& text)> dump;
+
+  // For tests.
+  bool verify_passes = false;  ///< Runs the verifier after each pass.
+  bool guard_buffers = false;  ///< Gives every buffer memory of its own that ends at an unmapped page.
+};
+
+/// The names that `disabled_passes` and `dump_after` take, in the order in which the passes run.
+std::vector<std::string> pass_names();
+/// The names that `target` takes.
+std::vector<std::string> target_names();
+
+}  // namespace tenon

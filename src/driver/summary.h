@@ -1,0 +1,49 @@
+// A plan as plain data, for showing to people and tools.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/type.h"
+
+namespace tenon {
+
+/// One launch of a kernel.
+struct StepSummary {
+  int kernel = 0;                       ///< Steps that run the same code have the same number.
+  std::string generator;                ///< "loops", "contraction", "attention" or "interpreter".
+  std::vector<std::string> operations;  ///< What was fused into it, in order, leaving out views.
+  std::vector<std::string> sources;     ///< The labels of the model's nodes that it computes; the main one is first.
+  std::vector<Type> results;
+  std::string placement;  ///< Where its result lies: "output" or "arena slot N".
+  Size flops;             ///< Floating-point operations in its matrix products.
+  Size bytes;             ///< Bytes in the buffers that it reads and writes.
+};
+
+/// Consecutive steps that are executed in one way.
+struct RegionSummary {
+  std::string strategy;  ///< "aot" or "fallback".
+  std::string reason;
+  std::vector<StepSummary> steps;
+};
+
+/// How long one pass or stage of compilation took.
+struct Timing {
+  std::string name;
+  double seconds = 0;
+};
+
+/// What a model was compiled into.
+struct PlanSummary {
+  std::string backend;
+  std::string target;
+  std::vector<RegionSummary> regions;
+  int kernels = 0;  ///< Distinct generated kernels.
+  int fallback_nodes = 0;
+  int64_t weight_bytes = 0;
+  int64_t packed_bytes = 0;  ///< The part of the weights that is laid out in panels.
+  Size arena_bytes;
+  std::vector<Timing> timings;
+};
+
+}  // namespace tenon

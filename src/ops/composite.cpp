@@ -1,0 +1,115 @@
+#include "ops/composite.h"
+
+#include "ops/elementwise.h"
+#include "ops/linear.h"
+#include "ops/movement.h"
+#include "ops/neural.h"
+#include "ops/reduction.h"
+#include "support/error.h"
+
+namespace tenon {
+namespace {
+
+Value define_softmax(Value x, int axis) {
+  const Along along{{axis}, true};
+  const Value powers = map(Function::softmax_exp, {x - reduce(Function::max, x, along)});
+  return powers * (1 / sum(powers, along));
+}
+
+Value define_rms_norm(Value x, Scalar epsilon) {
+  const Value mean_square = mean(x * x, {.keep = true});
+  return x * (1 / sqrt(mean_square + epsilon.to_double()));
+}
+
+Value define_layer_norm(Value x, Scalar epsilon) { return define_rms_norm(x - mean(x, {.keep = true}), epsilon); }
+
+Value define_attention(const Node& node, const std::vector<Value>& operands) {
+  std::vector<Value> arguments = {contract(operands[0], transpose(operands[1]))};
+  arguments.insert(arguments.end(), operands.begin() + 3, operands.end());
+  const Value weights = softmax(apply_formula(*node.body, arguments), -1);
+  return contract(node.integers[0] != 0 ? where(is_nan(weights), 0, weights) : weights, operands[2]);
+}
+
+/// A product of patches and filters, with channels last so that a patch is read in long runs.
+Value define_conv(Value x, Value weights, const Convolution& convolution) {
+  const int space = x.rank() - 2;
+  const int64_t groups = convolution.groups;
+  const auto around_space = [](Shape amounts) {
+    amounts.insert(amounts.begin(), 0);
+    amounts.emplace_back(0);
+    return amounts;
+  };
+  Value patches = pad(move_axis(x, 1, -1), around_space(convolution.before), around_space(convolution.after),
+                      Scalar::of(x.dtype(), 0));
+  for (int axis = 0; axis < space; ++axis) {
+    const Sliding sliding{weights.size(2 + axis), convolution.strides[axis], convolution.dilations[axis]};
+    patches = move_axis(window(patches, 1 + axis, sliding), 2 + axis, -2);
+  }
+  const Value filters = merge_axes(move_axis(weights, 1, -1), 1, weights.rank());
+  if (groups == 1)
+    return move_axis(contract(merge_axes(patches, 1 + space, patches.rank()), transpose(filters)), -1, 1);
+
+  Shape grouped = patches.shape();
+  grouped.back() = groups;
+  grouped.push_back(weights.size(1));
+  patches = move_axis(reshape(patches, grouped), -2, 0);
+  const Value by_group = reshape(filters, {groups, floor_div(weights.size(0), groups), filters.size(1)});
+  const Value products =
+      move_axis(contract(merge_axes(patches, 2 + space, patches.rank()), transpose(by_group)), 0, -2);
+  return move_axis(merge_axes(products, products.rank() - 2, products.rank()), -1, 1);
+}
+
+Value define_pack(Value b) {
+  const Size panels = ceil_div(b.size(-1), kPanelWidth);
+  Shape after(b.rank(), 0);
+  after.back() = panels * kPanelWidth - b.size(-1);
+  Shape split = b.shape();
+  split.back() = panels;
+  split.emplace_back(kPanelWidth);
+  return move_axis(reshape(pad(b, Shape(b.rank(), 0), after, Scalar::of(b.dtype(), 0)), split), -2, -3);
+}
+
+Value define_packed_contract(Value a, Value panels, const Size& columns) {
+  const Value padded = merge_axes(move_axis(panels, -3, -2), panels.rank() - 2, panels.rank());
+  return contract(a, slice(padded, -1, {.count = columns}));
+}
+
+}  // namespace
+
+Value call(Node node, const std::vector<Value>& operands) {
+  node.op = Op::call;
+  Graph trial;
+  std::vector<Value> stand_ins;
+  for (const Value& operand : operands) stand_ins.push_back(input(trial, "", operand.type()));
+  node.type = expand(node, stand_ins).type();
+  for (const Requirement& requirement : trial.requirements()) operands[0].graph->require(requirement);
+  return emit(std::move(node), operands);
+}
+
+Value expand(const Node& node, const std::vector<Value>& operands) {
+  switch (node.composite) {
+    case Composite::softmax: return define_softmax(operands[0], node.axis());
+    case Composite::layer_norm: return define_layer_norm(operands[0], node.scalar);
+    case Composite::rms_norm: return define_rms_norm(operands[0], node.scalar);
+    case Composite::attention: return define_attention(node, operands);
+    case Composite::conv: return define_conv(operands[0], operands[1], convolution_of(node));
+    case Composite::pack: return define_pack(operands[0]);
+    case Composite::packed_contract: return define_packed_contract(operands[0], operands[1], node.sizes[0]);
+  }
+  unreachable("every composite has a definition");
+}
+
+Value apply_formula(const Graph& formula, const std::vector<Value>& arguments) {
+  Graph& graph = *arguments.at(0).graph;
+  std::vector<Value> values;
+  for (int32_t index = 0; index < formula.size(); ++index) {
+    Node node = formula[{index}];
+    expect(node.op == Op::input || node.op == Op::fill || node.op == Op::map, "a formula has only fills and maps");
+    node.type.shape = arguments[0].shape();
+    for (NodeId& operand : node.operands) operand = values[operand.index].id;
+    values.push_back(node.op == Op::input ? arguments[node.integers[0]] : Value{&graph, graph.add(std::move(node))});
+  }
+  return values[formula.outputs()[0].node.index];
+}
+
+}  // namespace tenon

@@ -1,0 +1,24 @@
+# One test program for each folder of src/, from the folder of the same name here.
+find_package(GTest REQUIRED)
+
+function(tenon_tests folder)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT sources)
+    return()
+  endif()
+  add_executable(${folder}_tests ${sources})
+  target_include_directories(${folder}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_definitions(${folder}_tests PRIVATE TENON_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
+  target_compile_options(${folder}_tests PRIVATE -O1)
+  target_link_libraries(${folder}_tests PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  add_test(NAME ${folder} COMMAND ${folder}_tests --gtest_brief=1)
+endfunction()
+
+tenon_tests(ir tenon_ir)
+tenon_tests(ops tenon_reference)
+
+tenon_tests(formats tenon_formats)
+
+tenon_tests(runtime tenon_runtime)
+
+tenon_tests(driver tenon_driver)
