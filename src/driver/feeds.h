@@ -1,0 +1,30 @@
+// Making a model's inputs, from users' arrays or at random.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "driver/model.h"
+
+namespace tenon {
+
+/// `tensor` with the element type of `port`, which is the same data if it has that type already. Any number becomes a
+/// float, and integers and bools become one another when every value fits. Anything else is an `Error` that names
+/// the input.
+Tensor convert_feed(const Port& port, Tensor tensor);
+
+/// What decides random inputs.
+struct RandomFeedOptions {
+  uint64_t seed = 0;
+  SymbolValues dims;  ///< A symbol that is not here gets a small, typical size.
+};
+
+/// A random tensor for each of `ports` that has no default. Floats are normal around 0; integers and bools are 0 or 1,
+/// which nearly any model accepts as an index or a mask. The same options give the same values.
+std::vector<NamedTensor> random_feeds(std::span<const Port> ports, const RandomFeedOptions& options);
+
+/// The value of each symbol that is the size of an axis of one of `ports`, as `feeds` have it.
+SymbolValues sizes_in_feeds(std::span<const Port> ports, std::span<const NamedTensor> feeds);
+
+}  // namespace tenon

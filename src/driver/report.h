@@ -1,0 +1,16 @@
+// Showing a plan to people and to tools.
+#pragma once
+
+#include <string>
+
+#include "driver/summary.h"
+
+namespace tenon {
+
+/// The plan as text to read, ending in a line break. Sizes that are not known at compile time appear as formulas.
+std::string plan_text(const PlanSummary& plan);
+
+/// The plan as one JSON object. A size is a number if it is known at compile time, else its formula as a string.
+std::string plan_json(const PlanSummary& plan);
+
+}  // namespace tenon
