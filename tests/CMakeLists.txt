@@ -14,11 +14,18 @@ function(tenon_tests folder)
   add_test(NAME ${folder} COMMAND ${folder}_tests --gtest_brief=1)
 endfunction()
 
+# What the tests of the interpreter and of the back ends share.
+file(GLOB common_sources CONFIGURE_DEPENDS common/*.cpp)
+add_library(test_common STATIC ${common_sources})
+target_include_directories(test_common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_options(test_common PRIVATE -O1)
+target_link_libraries(test_common PUBLIC tenon_reference)
+
 tenon_tests(ir tenon_ir)
-tenon_tests(ops tenon_reference)
+tenon_tests(ops test_common)
 
 tenon_tests(formats tenon_formats)
 
 tenon_tests(runtime tenon_runtime)
 
-tenon_tests(driver tenon_driver)
+tenon_tests(driver tenon_driver test_common)
