@@ -1,0 +1,1 @@
+"""Times Tenon against other runtimes on real models. `./dev bench` runs it."""
