@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(Tenon VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TENON_TESTS "Build the C++ tests" OFF)
+option(TENON_PYTHON "Build the Python module" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
@@ -14,8 +15,15 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 # Folding must round as generated code does, so the host compiler may not fuse a multiply and an add.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers)
 
+# LLVM names libraries that only its unused parts need, such as Z3. Whatever is linked must not depend on them.
+add_link_options(LINKER:--gc-sections,--as-needed)
+
+include(cmake/require.cmake)
 include(cmake/dependencies.cmake)
 add_subdirectory(src)
+if(TENON_PYTHON)
+  add_subdirectory(python)
+endif()
 if(TENON_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -1,0 +1,25 @@
+# The extension module. The build folder's python/ is an importable package, whose sources are links to these.
+find_package(Python 3.11 COMPONENTS Interpreter Development.Module NumPy)
+tenon_require(Python_FOUND "Python 3.11 or later, with its headers and NumPy")
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+find_package(nanobind CONFIG REQUIRED)
+
+set(package ${CMAKE_CURRENT_BINARY_DIR}/tenon)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/core/exports.map)
+
+file(GLOB sources CONFIGURE_DEPENDS core/*.cpp)
+nanobind_add_module(_core NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
+target_include_directories(_core PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(_core PRIVATE TENON_VERSION="${PROJECT_VERSION}")
+target_link_libraries(_core PRIVATE tenon_cli tenon_driver Python::NumPy)
+target_link_options(_core PRIVATE LINKER:--version-script=${exports},--exclude-libs=ALL)
+set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} LINK_DEPENDS ${exports})
+install(TARGETS _core LIBRARY DESTINATION tenon COMPONENT python)
+
+file(MAKE_DIRECTORY ${package})
+file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tenon tenon/*.py tenon/*.pyi tenon/py.typed)
+foreach(file IN LISTS files)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tenon/${file} ${package}/${file} SYMBOLIC)
+endforeach()

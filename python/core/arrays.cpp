@@ -1,0 +1,162 @@
+#include "core/arrays.h"
+
+#include <nanobind/ndarray.h>
+
+#define NPY_NO_DEPRECATED_API NPY_1_23_API_VERSION
+#define NPY_TARGET_VERSION NPY_1_23_API_VERSION
+#include <numpy/arrayobject.h>
+
+#include <algorithm>
+#include <array>
+#include <optional>
+#include <type_traits>
+
+#include "support/error.h"
+
+namespace tenon::python {
+namespace {
+
+static_assert(std::is_same_v<npy_intp, int64_t>, "extents are passed to NumPy as they are");
+
+using DlpackCode = nb::dlpack::dtype_code;
+
+/// How NumPy and DLPack spell an element type, apart from its size.
+struct Spelling {
+  DType dtype;
+  int numpy_number;
+  char numpy_kind;
+  DlpackCode dlpack_code;
+};
+
+// NumPy has no bf16, so its elements are moved about as 16-bit integers.
+constexpr std::array kSpellings = {
+    Spelling{DType::f32, NPY_FLOAT32, 'f', DlpackCode::Float}, Spelling{DType::i64, NPY_INT64, 'i', DlpackCode::Int},
+    Spelling{DType::f64, NPY_FLOAT64, 'f', DlpackCode::Float}, Spelling{DType::i32, NPY_INT32, 'i', DlpackCode::Int},
+    Spelling{DType::f16, NPY_FLOAT16, 'f', DlpackCode::Float}, Spelling{DType::i16, NPY_INT16, 'i', DlpackCode::Int},
+    Spelling{DType::boolean, NPY_BOOL, 'b', DlpackCode::Bool}, Spelling{DType::i8, NPY_INT8, 'i', DlpackCode::Int},
+    Spelling{DType::u64, NPY_UINT64, 'u', DlpackCode::UInt},   Spelling{DType::u32, NPY_UINT32, 'u', DlpackCode::UInt},
+    Spelling{DType::u16, NPY_UINT16, 'u', DlpackCode::UInt},   Spelling{DType::u8, NPY_UINT8, 'u', DlpackCode::UInt},
+    Spelling{DType::bf16, NPY_UINT16, 0, DlpackCode::Bfloat},
+};
+
+/// Takes over the result of a call into Python's C API, or throws the exception that it set.
+nb::object checked(void* result) {
+  if (result == nullptr) nb::raise_python_error();
+  return nb::steal(static_cast<PyObject*>(result));
+}
+
+/// NumPy is imported at first need, since the command line has none and starts sooner without it.
+void import_numpy() {
+  if (PyArray_ImportNumPyAPI() < 0) nb::raise_python_error();
+}
+
+PyArrayObject* as_array(nb::handle object) { return reinterpret_cast<PyArrayObject*>(object.ptr()); }
+
+DType element_type(nb::handle array, std::string_view input) {
+  PyArray_Descr* type = PyArray_DESCR(as_array(array));
+  if (!PyDataType_ISUSERDEF(type)) {
+    for (const Spelling& spelling : kSpellings) {
+      if (spelling.numpy_kind == type->kind && size_of(spelling.dtype) == PyDataType_ELSIZE(type))
+        return spelling.dtype;
+    }
+  }
+  const nb::str name(nb::getattr(reinterpret_cast<PyObject*>(type), "name"));
+  if (std::string_view(name.c_str()) == "bfloat16") return DType::bf16;
+  fail("input '{}' needs bools, integers or floats of up to 64 bits, but got elements of type {}", input, name.c_str());
+}
+
+/// Makes `owner` live as long as `array`.
+void set_owner(nb::handle array, nb::object owner) {
+  if (PyArray_SetBaseObject(as_array(array), owner.release().ptr()) < 0) nb::raise_python_error();
+}
+
+/// A view as bool of other bytes, such as Pillow makes of a bitmap, has values other than 1 for true.
+Tensor with_plain_bools(Tensor tensor) {
+  const std::span bytes(tensor.data(), tensor.bytes());
+  if (std::ranges::all_of(bytes, [](std::byte value) { return value <= std::byte{1}; })) return tensor;
+  Tensor plain = Tensor::allocate(DType::boolean, tensor.extents());
+  std::ranges::transform(bytes, plain.mutable_data(), [](std::byte value) { return std::min(value, std::byte{1}); });
+  return plain;
+}
+
+/// The elements of a NumPy array, copied unless they are dense, aligned and in this machine's byte order.
+HeldTensor from_array(nb::object array, DType dtype) {
+  if (!PyArray_ISCARRAY_RO(as_array(array))) {
+    constexpr int kDense = NPY_ARRAY_CARRAY_RO | NPY_ARRAY_NOTSWAPPED;
+    array = checked(PyArray_CheckFromAny(array.ptr(), nullptr, 0, 0, kDense, nullptr));
+  }
+  const npy_intp* sizes = PyArray_DIMS(as_array(array));
+  Extents extents(sizes, sizes + PyArray_NDIM(as_array(array)));
+  Tensor tensor = Tensor::borrow(dtype, std::move(extents), PyArray_DATA(as_array(array)));
+  return {dtype == DType::boolean ? with_plain_bools(std::move(tensor)) : std::move(tensor), std::move(array)};
+}
+
+/// `numpy.from_dlpack` would do, but that it refuses bf16.
+HeldTensor from_dlpack(nb::handle value, std::string_view input) {
+  using Imported = nb::ndarray<nb::ro>;
+  auto imported = std::make_unique<Imported>();
+  if (!nb::try_cast(value, *imported, false)) {
+    fail("input '{}' is a {} that cannot be read through DLPack", input, nb::inst_name(value).c_str());
+  }
+  if (imported->device_type() != nb::device::cpu::value) {
+    fail("input '{}' must be in the CPU's memory, but is on DLPack device type {}", input, imported->device_type());
+  }
+  const nb::dlpack::dtype type = imported->dtype();
+  const auto* spelling = std::ranges::find_if(kSpellings, [&](const Spelling& candidate) {
+    return type == nb::dlpack::dtype{uint8_t(candidate.dlpack_code), uint8_t(8 * size_of(candidate.dtype)), 1};
+  });
+  if (spelling == kSpellings.end()) {
+    fail("input '{}' needs bools, integers or floats of up to 64 bits, but got DLPack type code {} with {} bits", input,
+         type.code, type.bits);
+  }
+  Extents strides(imported->ndim());
+  for (size_t axis = 0; axis < strides.size(); ++axis) strides[axis] = imported->stride(axis) * imported->itemsize();
+  nb::object view = checked(PyArray_New(&PyArray_Type, imported->ndim(), imported->shape_ptr(), spelling->numpy_number,
+                                        strides.data(), const_cast<void*>(imported->data()), 0, 0, nullptr));
+  set_owner(view, nb::capsule(imported.release(), [](void* held) noexcept { delete static_cast<Imported*>(held); }));
+  return from_array(std::move(view), spelling->dtype);
+}
+
+nb::object make_array(nb::handle value, std::string_view input) {
+  try {
+    return checked(PyArray_FromAny(value.ptr(), nullptr, 0, 0, 0, nullptr));
+  } catch (const nb::python_error& error) {
+    if (!error.matches(PyExc_ValueError) && !error.matches(PyExc_TypeError)) throw;
+    fail("input '{}' cannot be made into an array: {}", input, nb::str(error.value()).c_str());
+  }
+}
+
+}  // namespace
+
+HeldTensor from_python(nb::handle value, std::string_view input) {
+  import_numpy();
+  const bool is_array = PyArray_Check(value.ptr());
+  if (!is_array && nb::hasattr(value, "__dlpack__")) return from_dlpack(value, input);
+  if (value.is_none()) fail("input '{}' needs an array, but got None", input);
+  nb::object array = is_array ? nb::borrow(value) : make_array(value, input);
+  const DType dtype = element_type(array, input);
+  return from_array(std::move(array), dtype);
+}
+
+nb::object numpy_dtype(DType dtype) {
+  import_numpy();
+  if (dtype != DType::bf16) {
+    return checked(PyArray_DescrFromType(std::ranges::find(kSpellings, dtype, &Spelling::dtype)->numpy_number));
+  }
+  try {
+    return nb::module_::import_("numpy").attr("dtype")(nb::module_::import_("ml_dtypes").attr("bfloat16"));
+  } catch (nb::python_error& error) {
+    nb::raise_from(error, PyExc_ImportError, "NumPy holds bf16 only through another package: pip install ml_dtypes");
+  }
+}
+
+nb::object to_numpy(Tensor tensor) {
+  auto* type = reinterpret_cast<PyArray_Descr*>(numpy_dtype(tensor.dtype()).release().ptr());
+  nb::object array = checked(PyArray_NewFromDescr(&PyArray_Type, type, tensor.extents().size(), tensor.extents().data(),
+                                                  nullptr, tensor.mutable_data(), NPY_ARRAY_WRITEABLE, nullptr));
+  set_owner(array,
+            nb::capsule(new Tensor(std::move(tensor)), [](void* held) noexcept { delete static_cast<Tensor*>(held); }));
+  return array;
+}
+
+}  // namespace tenon::python

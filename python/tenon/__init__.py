@@ -1,0 +1,66 @@
+"""Tenon compiles a model into fused native code.
+
+model = tenon.compile("model.onnx")
+outputs = model.run({"input_ids": ids})
+"""
+
+import operator
+import os
+from collections.abc import Iterable, Mapping
+
+from tenon import _core
+from tenon._core import Error, Model, Port, Stats, __version__
+
+__all__ = ["Error", "Model", "Port", "Stats", "__version__", "compile"]
+
+
+def compile(
+    model: str | os.PathLike[str] | os.PathLike[bytes] | bytes | bytearray | memoryview,
+    *,
+    threads: int | None = None,
+    backend: str = "cpu",
+    target: str = "native",
+    dims: Mapping[str, int] | None = None,
+    no_fallback: bool = False,
+    disable_pass: str | Iterable[str] = (),
+    dump_after: str | Iterable[str] = (),
+) -> Model:
+    """Compiles a model once, for every size of its inputs.
+
+    Args:
+        model: The path of a model's file, or the bytes of an ONNX model.
+        threads: How many threads a run uses. By default, as many as the CPU affinity and the cgroup allow.
+        backend: "cpu", or "reference" for the interpreter.
+        target: The instruction set, such as "x86-64-v3".
+        dims: Named sizes to fix at compile time.
+        no_fallback: Makes it an error if any node would be left to the interpreter.
+        disable_pass: Passes to switch off.
+        dump_after: Passes whose result is written to `sys.stderr`.
+
+    Raises:
+        Error: The model cannot be read or compiled, or an option's value is not understood.
+    """
+    options = _core.Options()
+    options.threads = 0 if threads is None else _count("threads", threads, bits=31)
+    options.backend = backend
+    options.target = target
+    options.dims = {name: _count(f"dims[{name!r}]", size, bits=63) for name, size in (dims or {}).items()}
+    options.no_fallback = bool(no_fallback)
+    options.disabled_passes = _names(disable_pass)
+    options.dump_after = _names(dump_after)
+    if isinstance(model, bytes | bytearray | memoryview):
+        return _core.compile_bytes(bytes(model), options)
+    if isinstance(model, str | os.PathLike):
+        return _core.compile_file(os.fsencode(model), options)
+    raise TypeError(f"compile needs a path or the bytes of an ONNX model, but got a {type(model).__name__}")
+
+
+def _count(option: str, value: int, *, bits: int) -> int:
+    count = operator.index(value)
+    if not 0 <= count < 2**bits:
+        raise Error(f"{option} must be at least 0 and below 2^{bits}, but is {count}")
+    return count
+
+
+def _names(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)

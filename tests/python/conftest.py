@@ -1,0 +1,35 @@
+"""Points the tests, and the processes that they start, at a build: build/release, or the folder in $TENON_BUILD."""
+
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("TENON_BUILD", ROOT / "build" / "release")).resolve()
+
+sys.path.insert(0, str(BUILD / "python"))
+os.environ["PYTHONPATH"] = str(BUILD / "python")
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+
+@pytest.fixture(scope="session")
+def root():
+    """The checkout."""
+    return ROOT
+
+
+@pytest.fixture(scope="session")
+def build():
+    """The build folder, which holds the executable `tenon` and the package in python/."""
+    return BUILD
+
+
+@pytest.fixture(scope="session")
+def plain_build(build):
+    """The build folder, for a test of what is linked, which sanitizers would add to."""
+    if "-fsanitize" in (build / "CMakeCache.txt").read_text():
+        pytest.skip("the build has sanitizers")
+    return build
