@@ -1,0 +1,197 @@
+#include "onnx/call.h"
+
+#include <algorithm>
+
+#include "onnx/importer.h"
+#include "ops/movement.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace tenon::onnx {
+namespace {
+
+using Kind = AttributeProto::Kind;
+
+std::string_view name_of(Kind kind) {
+  constexpr std::string_view kNames[] = {"of no type",       "a float", "an integer",       "a string",
+                                         "a tensor",         "a graph", "a list of floats", "a list of integers",
+                                         "a list of strings"};
+  const auto index = static_cast<uint32_t>(kind);
+  return index < std::size(kNames) ? kNames[index] : "of another type";
+}
+
+[[noreturn]] void refuse_unknown(Value x, std::string_view what) {
+  fail("its {}, {}, must be known when the model is compiled; one that depends on run-time data is not supported", what,
+       to_string(x.type()));
+}
+
+}  // namespace
+
+std::string describe(const Datum& datum) {
+  if (const Value* value = std::get_if<Value>(&datum)) return to_string(value->type());
+  return std::holds_alternative<Sequence>(datum) ? "a sequence" : "empty";
+}
+
+Call::Call(Importer& importer, const Scope& scope, const NodeProto& node, int64_t opset, Results inputs,
+           Attributes attributes)
+    : importer_(importer),
+      scope_(scope),
+      node_(node),
+      opset_(opset),
+      inputs_(std::move(inputs)),
+      attributes_(std::move(attributes)) {}
+
+Graph& Call::graph() const { return importer_.graph(); }
+
+const Datum& Call::datum(size_t position) {
+  static const Datum kOmitted;
+  inputs_read_ = std::max(inputs_read_, position + 1);
+  return position < inputs_.size() ? inputs_[position] : kOmitted;
+}
+
+Value Call::input(size_t position) {
+  if (!has(position)) fail("its input {} is missing", position + 1);
+  const Value* value = std::get_if<Value>(&inputs_[position]);
+  if (value == nullptr) fail("its input {} must be a tensor, but is a sequence", position + 1);
+  return *value;
+}
+
+const Sequence& Call::sequence(size_t position) {
+  const Sequence* items = std::get_if<Sequence>(&datum(position));
+  if (items == nullptr) fail("its input {} must be a sequence, but is {}", position + 1, describe(datum(position)));
+  return *items;
+}
+
+Value Call::floats(size_t position) {
+  const Value x = input(position);
+  if (!is_float(x.dtype())) fail("its input {} must hold floats, but is {}", position + 1, to_string(x.type()));
+  return x;
+}
+
+Value Call::single(size_t position) {
+  const Value x = input(position);
+  if (equal(product(x.shape()), 1) == Truth::no) {
+    fail("its input {} must have one element, but is {}", position + 1, to_string(x.type()));
+  }
+  return reshape(x, {});
+}
+
+std::vector<Value> Call::inputs() {
+  std::vector<Value> values = {input(0)};
+  while (values.size() < inputs_.size()) values.push_back(input(values.size()));
+  return values;
+}
+
+Shape Call::sizes(Value x, std::string_view what) {
+  std::optional<Shape> result = importer_.known().sizes(x);
+  if (!result) result = importer_.known_by_defaults().sizes(x);
+  if (!result) refuse_unknown(x, what);
+  return *std::move(result);
+}
+
+Integers Call::constants(Value x, std::string_view what) {
+  const Shape values = sizes(x, what);
+  std::optional<Integers> result = static_extents(values);
+  if (!result) fail("its {} must be constant, but depends on the sizes of inputs: {}", what, to_string(values));
+  return *std::move(result);
+}
+
+std::vector<double> Call::numbers(Value x, std::string_view what) {
+  std::optional<std::vector<Scalar>> scalars = importer_.known().scalars(x);
+  if (!scalars) scalars = importer_.known_by_defaults().scalars(x);
+  if (!scalars) refuse_unknown(x, what);
+  std::vector<double> result;
+  for (const Scalar& scalar : *scalars) result.push_back(scalar.to_double());
+  return result;
+}
+
+std::optional<Shape> Call::sizes_if_known(Value x) { return importer_.known().sizes(x); }
+
+std::optional<Scalar> Call::scalar_if_known(Value x) {
+  if (product(x.shape()) != 1) return std::nullopt;
+  const std::optional<std::vector<Scalar>> scalars = importer_.known().scalars(x);
+  return scalars ? std::optional(scalars->front()) : std::nullopt;
+}
+
+std::optional<double> Call::number_if_known(Value x) {
+  const std::optional<Scalar> scalar = scalar_if_known(x);
+  return scalar ? std::optional(scalar->to_double()) : std::nullopt;
+}
+
+const AttributeProto* Call::attribute(std::string_view name, Kind kind, bool optional) {
+  const auto found = attributes_.find(name);
+  if (found == attributes_.end()) {
+    if (!optional) fail("it needs the attribute '{}'", name);
+    return nullptr;
+  }
+  attributes_read_.push_back(found->first);
+  const AttributeProto* value = found->second;
+  if (value->kind != kind) fail("its attribute '{}' must be {}, but is {}", name, name_of(kind), name_of(value->kind));
+  if ((kind == Kind::tensor && !value->tensor) || (kind == Kind::graph && !value->graph)) {
+    fail("its attribute '{}' has no value", name);
+  }
+  return value;
+}
+
+int64_t Call::integer(std::string_view name, std::optional<int64_t> fallback) {
+  const AttributeProto* found = attribute(name, Kind::integer, fallback.has_value());
+  return found != nullptr ? found->integer : *fallback;
+}
+
+double Call::real(std::string_view name, std::optional<double> fallback) {
+  const AttributeProto* found = attribute(name, Kind::real, fallback.has_value());
+  return found != nullptr ? found->real : static_cast<float>(*fallback);
+}
+
+std::string_view Call::text(std::string_view name, std::optional<std::string_view> fallback) {
+  const AttributeProto* found = attribute(name, Kind::text, fallback.has_value());
+  return found != nullptr ? found->text : *fallback;
+}
+
+Integers Call::integers(std::string_view name, std::optional<Integers> fallback) {
+  const AttributeProto* found = attribute(name, Kind::integers, fallback.has_value());
+  return found != nullptr ? found->integers : *std::move(fallback);
+}
+
+std::vector<float> Call::reals(std::string_view name) { return attribute(name, Kind::reals, false)->reals; }
+
+Tensor Call::tensor(std::string_view name) {
+  return importer_.storage().read(*attribute(name, Kind::tensor, false)->tensor);
+}
+
+const GraphProto& Call::subgraph(std::string_view name) { return *attribute(name, Kind::graph, false)->graph; }
+
+std::string_view Call::choice(std::string_view name, std::initializer_list<std::string_view> choices) {
+  const std::string_view value = text(name, *choices.begin());
+  if (std::ranges::count(choices, value) == 0) {
+    fail("its attribute '{}' is '{}', but those supported are: {}", name, value, join(choices, ", "));
+  }
+  return value;
+}
+
+std::optional<Integers> Call::moved_integers(std::string_view name, int64_t since, size_t position) {
+  if (opset_ < since) return has(name) ? std::optional(integers(name)) : std::nullopt;
+  return has(position) ? std::optional(constants(input(position), fmt::format("input '{}'", name))) : std::nullopt;
+}
+
+void Call::ignore(std::initializer_list<std::string_view> names) {
+  attributes_read_.insert(attributes_read_.end(), names);
+}
+
+Results Call::inline_graph(const GraphProto& body, const Results& arguments) {
+  return importer_.inline_graph(
+      body, {&scope_, scope_.opsets, scope_.arguments, scope_.depth + 1, context_within(node_, scope_)}, arguments);
+}
+
+void Call::check_all_read() const {
+  for (size_t position = inputs_read_; position < inputs_.size(); ++position) {
+    if (inputs_[position].index() == 0) continue;
+    fail("it has {} inputs, but takes {} in opset {}", position + 1, inputs_read_, opset_);
+  }
+  for (const auto& [name, value] : attributes_) {
+    if (std::ranges::count(attributes_read_, name) > 0) continue;
+    fail("its attribute '{}' is unknown or not supported in opset {}", name, opset_);
+  }
+}
+
+}  // namespace tenon::onnx

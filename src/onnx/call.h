@@ -1,0 +1,105 @@
+// What an operator sees of the node that uses it: inputs, attributes, and the opset that fixes their meaning.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "onnx/proto.h"
+#include "ops/value.h"
+
+namespace tenon::onnx {
+
+class Importer;
+struct Scope;
+
+/// A sequence, whose length is known at import.
+using Sequence = std::vector<Value>;
+/// What a name in a model stands for. An omitted input and an empty optional are nothing; a full one is its content.
+using Datum = std::variant<std::monostate, Value, Sequence>;
+using Results = std::vector<Datum>;
+using Attributes = std::map<std::string_view, const AttributeProto*>;
+using Integers = std::vector<int64_t>;
+
+/// "a sequence", "empty" or a tensor's type, for messages.
+std::string describe(const Datum& datum);
+
+/// One use of an operator. Whatever is missing or of the wrong kind is an `Error`; so, afterwards, is any input or
+/// attribute that the operator did not ask for, since ignoring it could change the result.
+class Call {
+ public:
+  Call(Importer& importer, const Scope& scope, const NodeProto& node, int64_t opset, Results inputs,
+       Attributes attributes);
+
+  Graph& graph() const;
+  /// The version of the operator's domain.
+  int64_t opset() const { return opset_; }
+  size_t input_count() const { return inputs_.size(); }
+  size_t output_count() const { return node_.outputs.size(); }
+  /// Whether the node names its output at `position`.
+  bool wants(size_t position) const { return position < output_count() && !node_.outputs[position].empty(); }
+
+  /// The input at `position`, of whatever kind.
+  const Datum& datum(size_t position);
+  /// Whether the input at `position` is given.
+  bool has(size_t position) { return datum(position).index() != 0; }
+  /// The tensor, or the sequence, at `position`.
+  Value input(size_t position = 0);
+  const Sequence& sequence(size_t position = 0);
+  /// The tensor at `position`, which must hold floats, or exactly one element (given without axes).
+  Value floats(size_t position = 0);
+  Value single(size_t position);
+  /// Every input, of which there is at least one.
+  std::vector<Value> inputs();
+
+  /// The elements of `x`, which decide the graph's structure and so may not depend on run-time data. Messages call
+  /// them `what`. Only `sizes` may depend on the sizes of inputs.
+  Shape sizes(Value x, std::string_view what);
+  Integers constants(Value x, std::string_view what);
+  std::vector<double> numbers(Value x, std::string_view what);
+  /// The elements of `x`, if they happen to be known whatever the inputs hold.
+  std::optional<Shape> sizes_if_known(Value x);
+  std::optional<Scalar> scalar_if_known(Value x);
+  std::optional<double> number_if_known(Value x);
+
+  /// Whether the attribute is given.
+  bool has(std::string_view name) const { return attributes_.contains(name); }
+  /// The attribute, or `fallback`, without which it must be given.
+  int64_t integer(std::string_view name, std::optional<int64_t> fallback = std::nullopt);
+  double real(std::string_view name, std::optional<double> fallback = std::nullopt);
+  std::string_view text(std::string_view name, std::optional<std::string_view> fallback = std::nullopt);
+  Integers integers(std::string_view name, std::optional<Integers> fallback = std::nullopt);
+  std::vector<float> reals(std::string_view name);
+  Tensor tensor(std::string_view name);
+  const GraphProto& subgraph(std::string_view name);
+  /// Whether the integer attribute is other than 0.
+  bool flag(std::string_view name, bool fallback = false) { return integer(name, fallback ? 1 : 0) != 0; }
+  /// The text attribute, which must be one of `choices` and is the first by default.
+  std::string_view choice(std::string_view name, std::initializer_list<std::string_view> choices);
+  /// The list that was the attribute `name` before opset `since` and is the input at `position` from then on.
+  std::optional<Integers> moved_integers(std::string_view name, int64_t since, size_t position);
+  /// Accepts attributes that have no bearing on the result.
+  void ignore(std::initializer_list<std::string_view> names);
+
+  /// Adds the nodes of `body`, a subgraph of this node, applied to `arguments`, and gives its outputs.
+  Results inline_graph(const GraphProto& body, const Results& arguments);
+
+  /// Throws an `Error` for an input or attribute that the operator did not ask for.
+  void check_all_read() const;
+
+ private:
+  const AttributeProto* attribute(std::string_view name, AttributeProto::Kind kind, bool optional);
+
+  Importer& importer_;
+  const Scope& scope_;
+  const NodeProto& node_;
+  int64_t opset_;
+  Results inputs_;
+  Attributes attributes_;
+  size_t inputs_read_ = 0;
+  std::vector<std::string_view> attributes_read_;
+};
+
+}  // namespace tenon::onnx

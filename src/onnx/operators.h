@@ -1,0 +1,41 @@
+// The table of operators. Each is one function, in the file of its family under operators/.
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "onnx/call.h"
+
+namespace tenon::onnx {
+
+/// An operator of every opset version, and the function that writes it with the operations of src/ops.
+class Operator {
+ public:
+  /// `name` is prefixed by the domain and a dot, unless that is the default.
+  constexpr Operator(std::string_view name, Value (*one)(Call&)) : name_(name), one_(one) {}
+  constexpr Operator(std::string_view name, Results (*several)(Call&)) : name_(name), several_(several) {}
+
+  std::string_view name() const { return name_; }
+  /// Adds the operator's nodes to the graph, and gives its outputs.
+  Results apply(Call& call) const { return one_ != nullptr ? Results{one_(call)} : several_(call); }
+
+ private:
+  std::string_view name_;
+  Value (*one_)(Call&) = nullptr;
+  Results (*several_)(Call&) = nullptr;
+};
+
+/// The operator, or null if it is not supported.
+const Operator* find_operator(std::string_view domain, std::string_view name);
+
+/// The families.
+std::span<const Operator> activation_operators();
+std::span<const Operator> creation_operators();
+std::span<const Operator> elementwise_operators();
+std::span<const Operator> indexing_operators();
+std::span<const Operator> linear_operators();
+std::span<const Operator> movement_operators();
+std::span<const Operator> normalization_operators();
+std::span<const Operator> reduction_operators();
+
+}  // namespace tenon::onnx

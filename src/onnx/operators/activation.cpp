@@ -1,0 +1,95 @@
+// Activations, and the operators that turn scores into weights.
+#include "onnx/operators.h"
+#include "ops/elementwise.h"
+#include "ops/movement.h"
+#include "ops/neural.h"
+#include "ops/reduction.h"
+#include "support/error.h"
+
+namespace tenon::onnx {
+namespace {
+
+/// Applies `kFormula` at no less than f32, so that a narrow float is rounded once.
+template <Value (*kFormula)(Value, Call&)>
+Value widened(Call& call) {
+  const Value x = call.floats();
+  return cast(kFormula(widen(x), call), x.dtype());
+}
+
+Value hard_sigmoid(Value x, double alpha, double beta) { return minimum(maximum(x * alpha + beta, 0), 1); }
+
+Value hard_sigmoid(Value x, Call& call) { return hard_sigmoid(x, call.real("alpha", 0.2), call.real("beta", 0.5)); }
+Value hard_swish(Value x, Call& /*call*/) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }
+Value leaky_relu(Value x, Call& call) { return where(x < 0, x * call.real("alpha", 0.01), x); }
+Value softsign(Value x, Call& /*call*/) { return x / (1 + abs(x)); }
+Value thresholded_relu(Value x, Call& call) { return where(x > call.real("alpha", 1), x, 0); }
+
+Value swish(Value x, Call& call) {
+  const double alpha = call.real("alpha", 1);
+  return alpha == 1 ? silu(x) : x * sigmoid(x * alpha);
+}
+
+Value gaussian_unit(Call& call) {
+  return call.choice("approximate", {"none", "tanh"}) == "tanh" ? gelu_tanh(call.floats()) : gelu(call.floats());
+}
+
+Value parametric_relu(Call& call) {
+  const Value x = call.input();
+  return where(x < 0, x * broadcast_to(call.input(1), x.shape()), x);
+}
+
+Value shrink(Call& call) {
+  const Value given = call.input();
+  const Value x = is_float(given.dtype()) ? widen(given) : cast(given, DType::f64);
+  const double threshold = call.real("lambd", 0.5);
+  const double bias = call.real("bias", 0);
+  return cast(where(x < -threshold, x + bias, where(x > threshold, x - bias, 0)), given.dtype());
+}
+
+Value hardmax(Value x, int64_t axis) {
+  return cast(is_equal(iota(*x.graph, x.shape(), axis), arg_extreme(x, {.axis = axis, .keep = true})), x.dtype());
+}
+
+/// Before opset 13, a row is everything from the axis on.
+template <Value (*kNormalise)(Value, int64_t)>
+Value over_rows(Call& call) {
+  const Value x = call.floats();
+  if (call.opset() >= 13) return kNormalise(x, call.integer("axis", -1));
+  const int axis = resolve_axis(call.integer("axis", 1), x.rank());
+  return reshape(kNormalise(merge_axes(x, axis, x.rank()), axis), x.shape());
+}
+
+Results dropout(Call& call) {
+  call.ignore({"ratio", "seed"});
+  const Value x = call.input();
+  const bool has_ratio = call.has(1);
+  if (call.has(2) && call.constants(call.single(2), "training mode")[0] != 0) {
+    if (!has_ratio || call.numbers(call.single(1), "ratio")[0] != 0) fail("dropout in training mode is not supported");
+  }
+  return {x, fill(call.graph(), Scalar::of(call.opset() < 10 ? x.dtype() : DType::boolean, 1), x.shape())};
+}
+
+constexpr Operator kOperators[] = {
+    {"Dropout", dropout},
+    {"Gelu", gaussian_unit},
+    {"HardSigmoid", widened<hard_sigmoid>},
+    {"HardSwish", widened<hard_swish>},
+    {"Hardmax", over_rows<hardmax>},
+    {"LeakyRelu", widened<leaky_relu>},
+    {"LogSoftmax", over_rows<log_softmax>},
+    {"PRelu", parametric_relu},
+    {"Relu", [](Call& call) { return relu(call.input()); }},
+    {"Shrink", shrink},
+    {"Sigmoid", [](Call& call) { return sigmoid(call.input()); }},
+    {"Softmax", over_rows<softmax>},
+    {"Softsign", widened<softsign>},
+    {"Swish", widened<swish>},
+    {"Tanh", [](Call& call) { return tanh(call.input()); }},
+    {"ThresholdedRelu", widened<thresholded_relu>},
+};
+
+}  // namespace
+
+std::span<const Operator> activation_operators() { return kOperators; }
+
+}  // namespace tenon::onnx

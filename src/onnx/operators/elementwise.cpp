@@ -1,0 +1,156 @@
+// Arithmetic, comparisons, logic and conversions.
+#include "ops/elementwise.h"
+
+#include <cmath>
+#include <limits>
+
+#include "onnx/operators.h"
+#include "onnx/tensors.h"
+#include "ops/movement.h"
+#include "support/error.h"
+
+namespace tenon::onnx {
+namespace {
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+template <Function kFunction>
+Value unary(Call& call) {
+  return map(kFunction, {call.input()});
+}
+
+template <Function kFunction>
+Value binary(Call& call) {
+  return map(kFunction, {call.input(0), call.input(1)});
+}
+
+template <Function kFunction>
+Value variadic(Call& call) {
+  const std::vector<Value> inputs = call.inputs();
+  Value result = inputs[0];
+  for (size_t position = 1; position < inputs.size(); ++position) result = map(kFunction, {result, inputs[position]});
+  return result;
+}
+
+Value modulo(Call& call) {
+  const Value divisor = call.input(1);
+  const Value rest = remainder(call.input(0), divisor);
+  if (call.flag("fmod")) return rest;
+  return where(is_unequal(rest, 0) & ((rest < 0) ^ (divisor < 0)), rest + divisor, rest);
+}
+
+/// By repeated squaring, since a float would lose the low bits. A negative power is cut towards zero.
+Value integer_power(Value base, Value exponent) {
+  constexpr int kBits = 6;
+  // A greater exponent overflows unless the base is 0, 1 or -1, for which only its parity counts.
+  const Value count = minimum(abs(exponent), (exponent & 1) + ((1 << kBits) - 2));
+  Value result = fill_like(base, 1);
+  Value square = base;
+  for (int bit = 0; bit < kBits; ++bit) {
+    result = where(is_equal(count & (1 << bit), 0), result, result * square);
+    square = square * square;
+  }
+  return where((exponent < 0) & is_unequal(abs(base), 1), 0, result);
+}
+
+Value power(Call& call) {
+  const Value base = call.input(0);
+  const Value exponent = call.input(1);
+  const std::optional<double> known = call.number_if_known(exponent);
+  if (known == 1 || known == 2 || known == 3) {
+    const Value x = widen(broadcast_to(base, broadcast_shapes(call.graph(), base.shape(), exponent.shape())));
+    return cast(known == 1 ? x : known == 2 ? x * x : x * x * x, base.dtype());
+  }
+  if (is_integer(base.dtype()) && is_integer(exponent.dtype())) return integer_power(base, cast(exponent, DType::i64));
+  const bool narrow = is_float(base.dtype()) && base.dtype() != DType::f64 && exponent.dtype() != DType::f64;
+  const DType computed = narrow ? DType::f32 : DType::f64;
+  return cast(pow(cast(base, computed), cast(exponent, computed)), base.dtype());
+}
+
+Value sign(Call& call) {
+  const Value x = call.input();
+  return where(x > 0, 1, where(x < 0, -1, x));
+}
+
+Value is_infinite(Call& call) {
+  const Value x = call.floats();
+  Value found = fill(call.graph(), Scalar::of(DType::boolean, 0), x.shape());
+  if (call.flag("detect_positive", true)) found = found | is_equal(x, kInfinity);
+  if (call.flag("detect_negative", true)) found = found | is_equal(x, -kInfinity);
+  return found;
+}
+
+Value clip(Call& call) {
+  Value x = call.input();
+  if (call.opset() < 11) {
+    constexpr double kLargest = std::numeric_limits<float>::max();
+    return minimum(maximum(x, call.real("min", -kLargest)), call.real("max", kLargest));
+  }
+  if (call.has(1)) x = maximum(x, call.single(1));
+  return call.has(2) ? minimum(x, call.single(2)) : x;
+}
+
+Value bit_shift(Call& call) {
+  call.text("direction");
+  const bool left = call.choice("direction", {"LEFT", "RIGHT"}) == "LEFT";
+  return left ? call.input(0) << call.input(1) : call.input(0) >> call.input(1);
+}
+
+Value convert(Call& call, DType dtype) {
+  // These concern only the 8-bit floats.
+  call.ignore({"saturate", "round_mode"});
+  return cast(call.input(), dtype);
+}
+
+constexpr Operator kOperators[] = {
+    {"Abs", unary<Function::abs>},
+    {"Add", binary<Function::add>},
+    {"And", binary<Function::bit_and>},
+    {"BitCast", [](Call& call) { return bitcast(call.input(), dtype_of(call.integer("to"))); }},
+    {"BitShift", bit_shift},
+    {"BitwiseAnd", binary<Function::bit_and>},
+    {"BitwiseNot", unary<Function::bit_not>},
+    {"BitwiseOr", binary<Function::bit_or>},
+    {"BitwiseXor", binary<Function::bit_xor>},
+    {"Cast", [](Call& call) { return convert(call, dtype_of(call.integer("to"))); }},
+    {"CastLike", [](Call& call) { return convert(call, call.input(1).dtype()); }},
+    {"Ceil", unary<Function::ceil>},
+    {"Clip", clip},
+    {"Cos", unary<Function::cos>},
+    {"Div", binary<Function::divide>},
+    {"Equal", binary<Function::equal>},
+    {"Erf", unary<Function::erf>},
+    {"Exp", unary<Function::exp>},
+    {"Floor", unary<Function::floor>},
+    {"Greater", [](Call& call) { return call.input(0) > call.input(1); }},
+    {"GreaterOrEqual", [](Call& call) { return call.input(0) >= call.input(1); }},
+    {"IsInf", is_infinite},
+    {"IsNaN", [](Call& call) { return is_nan(call.floats()); }},
+    {"Less", binary<Function::less>},
+    {"LessOrEqual", binary<Function::less_equal>},
+    {"Log", unary<Function::log>},
+    {"Max", variadic<Function::max>},
+    {"Mean", [](Call& call) { return variadic<Function::add>(call) / static_cast<double>(call.input_count()); }},
+    {"Min", variadic<Function::min>},
+    {"Mod", modulo},
+    {"Mul", binary<Function::multiply>},
+    {"Neg", unary<Function::negate>},
+    {"Not", unary<Function::bit_not>},
+    {"Or", binary<Function::bit_or>},
+    {"Pow", power},
+    {"Reciprocal", [](Call& call) { return 1 / call.input(); }},
+    {"Round", unary<Function::round>},
+    {"Sign", sign},
+    {"Sin", unary<Function::sin>},
+    {"Sqrt", unary<Function::sqrt>},
+    {"Sub", binary<Function::subtract>},
+    {"Sum", variadic<Function::add>},
+    {"Where", [](Call& call) { return where(call.input(0), call.input(1), call.input(2)); }},
+    {"Xor", binary<Function::bit_xor>},
+};
+
+}  // namespace
+
+std::span<const Operator> elementwise_operators() { return kOperators; }
+
+}  // namespace tenon::onnx

@@ -1,0 +1,148 @@
+// Operators that bring values to a standard mean or scale.
+#include "onnx/operators.h"
+#include "onnx/operators/axes.h"
+#include "onnx/tensors.h"
+#include "ops/elementwise.h"
+#include "ops/movement.h"
+#include "ops/neural.h"
+#include "ops/reduction.h"
+#include "support/error.h"
+
+namespace tenon::onnx {
+namespace {
+
+constexpr double kEpsilon = 1e-5;
+
+/// `norm` of everything from axis `first` on.
+Value over_trailing(Value (*norm)(Value, double), Value x, int first, double epsilon) {
+  return reshape(norm(merge_axes(x, first, x.rank()), epsilon), x.shape());
+}
+
+/// `x` in the wider of its own type, f32, and the type that the node asks its statistics to be kept in.
+Value stashed(Call& call, Value x) {
+  return dtype_of(call.integer("stash_type", 1)) == DType::f64 ? cast(x, DType::f64) : widen(x);
+}
+
+Value statistic(Call& call, Value x) { return cast(x, dtype_of(call.integer("stash_type", 1))); }
+
+Value inverse_root_mean_square(Value x, const Along& along, double epsilon) {
+  return 1 / sqrt(mean(x * x, along) + epsilon);
+}
+
+Results layer_normalization(Call& call) {
+  const DType dtype = call.floats().dtype();
+  const Value x = stashed(call, call.input());
+  const int axis = resolve_axis(call.integer("axis", -1), x.rank());
+  const double epsilon = call.real("epsilon", kEpsilon);
+  Value y = cast(over_trailing(layer_norm, x, axis, epsilon), dtype) * broadcast_to(call.input(1), x.shape());
+  if (call.has(2)) y = y + broadcast_to(call.input(2), x.shape());
+  if (call.output_count() == 1) return {y};
+  const Along along{axes_between(axis, x.rank()), true};
+  const Value centre = mean(x, along);
+  return {y, statistic(call, centre), statistic(call, inverse_root_mean_square(x - centre, along, epsilon))};
+}
+
+Results rms_normalization(Call& call) {
+  const Value x = stashed(call, call.floats());
+  const Value gain = call.input(1);
+  const int axis = resolve_axis(call.integer("axis", -1), x.rank());
+  const double epsilon = call.real("epsilon", kEpsilon);
+  const Value y = cast(over_trailing(rms_norm, x, axis, epsilon), gain.dtype()) * broadcast_to(gain, x.shape());
+  if (call.output_count() == 1) return {y};
+  return {y, statistic(call, inverse_root_mean_square(x, {axes_between(axis, x.rank()), true}, epsilon))};
+}
+
+/// `unit` times the second input plus the third, channel by channel, in the first input's type.
+Value scale_channels(Call& call, Value unit) {
+  const auto operand = [&](size_t position) { return per_channel(cast(call.input(position), unit.dtype()), unit); };
+  return cast(unit * operand(1) + operand(2), call.input().dtype());
+}
+
+Results batch_normalization(Call& call) {
+  if (!call.flag("spatial", true)) fail("statistics for each position (spatial = 0) are not supported");
+  const Value given = call.floats();
+  const Value x = widen(given.rank() == 1 ? unsqueeze(given, 1) : given);
+  const double epsilon = call.real("epsilon", kEpsilon);
+  const double momentum = call.real("momentum", 0.9);
+  const auto normalised = [&](Value centre, Value variance) {
+    const Value scale = cast(call.input(1), x.dtype()) / sqrt(variance + epsilon);
+    const Value y =
+        (x - per_channel(centre, x)) * per_channel(scale, x) + per_channel(cast(call.input(2), x.dtype()), x);
+    return reshape(cast(y, given.dtype()), given.shape());
+  };
+  const Value running_mean = cast(call.input(3), x.dtype());
+  const Value running_variance = cast(call.input(4), x.dtype());
+  if (!call.flag("training_mode")) return {normalised(running_mean, running_variance)};
+
+  Along others{all_axes(x)};
+  std::erase(others.axes, 1);
+  const Value centre = mean(x, others);
+  const Value deviation = x - per_channel(centre, x);
+  const Value variance = mean(deviation * deviation, others);
+  return {normalised(centre, variance), cast(running_mean * momentum + centre * (1 - momentum), call.input(3).dtype()),
+          cast(running_variance * momentum + variance * (1 - momentum), call.input(4).dtype())};
+}
+
+Value instance_normalization(Call& call) {
+  const Value x = widen(call.floats());
+  return scale_channels(call, over_trailing(layer_norm, x, resolve_axis(2, x.rank()), call.real("epsilon", kEpsilon)));
+}
+
+Value group_normalization(Call& call) {
+  const Value x = stashed(call, call.floats());
+  const int64_t groups = call.integer("num_groups");
+  if (groups < 1) fail("its num_groups must be positive, but is {}", groups);
+  call.graph().require({mod(x.size(1), groups), Relation::equal, 0, "the channels do not divide into the groups"});
+  const Size members = floor_div(x.size(1), groups) * product(std::span(x.shape()).subspan(2));
+  const Value unit = layer_norm(reshape(x, {x.size(0), groups, members}), call.real("epsilon", kEpsilon));
+  // Before opset 21, the scale and bias were given for each group.
+  if (call.opset() < 21) return reshape(scale_channels(call, unit), x.shape());
+  return scale_channels(call, reshape(unit, x.shape()));
+}
+
+Value lp_normalization(Call& call) {
+  const Value x = widen(call.floats());
+  const Along along{{call.integer("axis", -1)}, true};
+  const int64_t order = call.integer("p", 2);
+  if (order != 1 && order != 2) fail("its p must be 1 or 2, but is {}", order);
+  const Value length = order == 1 ? sum(abs(x), along) : sqrt(sum(x * x, along));
+  return cast(where(is_equal(length, 0), 0, x / length), call.input().dtype());
+}
+
+Value mean_variance_normalization(Call& call) {
+  const Value x = widen(call.floats());
+  const Along along{call.integers("axes", Integers{0, 2, 3}), true};
+  const Value deviation = x - mean(x, along);
+  return cast(deviation / (sqrt(mean(deviation * deviation, along)) + 1e-9), call.input().dtype());
+}
+
+Value local_response_normalization(Call& call) {
+  const Value x = widen(call.floats());
+  const Size size = call.integer("size");
+  const int channels = resolve_axis(1, x.rank());
+  Shape before(x.rank(), 0);
+  Shape after(x.rank(), 0);
+  before[channels] = floor_div(size - 1, 2);
+  after[channels] = size - 1 - before[channels];
+  const Value squares = sum(window(pad(x * x, before, after, Scalar::of(x.dtype(), 0)), channels, {size}), {{2}});
+  const Value base = call.real("bias", 1) + call.real("alpha", 1e-4) / static_cast<double>(size.offset()) * squares;
+  return cast(x / pow(base, call.real("beta", 0.75)), call.input().dtype());
+}
+
+constexpr Operator kOperators[] = {
+    {"BatchNormalization", batch_normalization},
+    {"GroupNormalization", group_normalization},
+    {"InstanceNormalization", instance_normalization},
+    {"LRN", local_response_normalization},
+    {"LayerNormalization", layer_normalization},
+    {"LpNormalization", lp_normalization},
+    {"MeanVarianceNormalization", mean_variance_normalization},
+    {"RMSNormalization", rms_normalization},
+    {"SimplifiedLayerNormalization", rms_normalization},
+};
+
+}  // namespace
+
+std::span<const Operator> normalization_operators() { return kOperators; }
+
+}  // namespace tenon::onnx

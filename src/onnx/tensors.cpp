@@ -1,0 +1,143 @@
+#include "onnx/tensors.h"
+
+#include <algorithm>
+#include <charconv>
+#include <filesystem>
+
+#include "onnx/foreign.h"
+#include "support/error.h"
+
+namespace tenon::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// ONNX's element types in the order of their numbers, under Tenon's names where it has them.
+constexpr std::string_view kTypeNames[] = {"undefined",
+                                           "f32",
+                                           "u8",
+                                           "i8",
+                                           "u16",
+                                           "i16",
+                                           "i32",
+                                           "i64",
+                                           "string",
+                                           "bool",
+                                           "f16",
+                                           "f64",
+                                           "u32",
+                                           "u64",
+                                           "complex64",
+                                           "complex128",
+                                           "bf16",
+                                           "float8e4m3fn",
+                                           "float8e4m3fnuz",
+                                           "float8e5m2",
+                                           "float8e5m2fnuz",
+                                           "uint4",
+                                           "int4",
+                                           "float4e2m1",
+                                           "float8e8m0",
+                                           "uint2",
+                                           "int2"};
+
+std::optional<uint64_t> external_number(const TensorProto& proto, std::string_view key) {
+  const auto found = proto.external.find(key);
+  if (found == proto.external.end()) return std::nullopt;
+  const std::string_view text = found->second;
+  uint64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size()) {
+    fail("the {} of its external data must be a count of bytes, but is '{}'", key, text);
+  }
+  return value;
+}
+
+void check_length(DType dtype, const Extents& extents, uint64_t length) {
+  const int64_t needed = byte_count(dtype, extents);
+  if (length != needed) fail("{} needs {} bytes, but its data has {}", describe(dtype, extents), needed, length);
+}
+
+Tensor from_list(DType dtype, const TensorProto& proto) {
+  const int64_t count = byte_count(dtype, proto.dims) / size_of(dtype);
+  if (proto.listed.size() != count) {
+    fail("{} needs {} elements, but its data has {}", describe(dtype, proto.dims), count, proto.listed.size());
+  }
+  Tensor tensor = Tensor::allocate(dtype, proto.dims);
+  for (int64_t offset = 0; offset < count; ++offset) tensor.set(offset, {dtype, proto.listed[offset]});
+  return tensor;
+}
+
+/// Writers store true as any byte but 0, and kernels rely on its being 1.
+Tensor with_plain_bools(Tensor tensor) {
+  if (tensor.dtype() != DType::boolean) return tensor;
+  const std::span<const std::byte> bytes(tensor.data(), tensor.bytes());
+  std::byte seen{0};
+  for (const std::byte byte : bytes) seen |= byte;
+  if (seen <= std::byte{1}) return tensor;
+  Tensor plain = Tensor::allocate(DType::boolean, tensor.extents());
+  std::ranges::transform(bytes, plain.mutable_data(), [](std::byte byte) { return std::min(byte, std::byte{1}); });
+  return plain;
+}
+
+bool lies_in(const fs::path& file, const fs::path& folder) {
+  return !folder.empty() && std::ranges::mismatch(folder, file).in1 == folder.end();
+}
+
+}  // namespace
+
+DType dtype_of(int64_t data_type) {
+  if (data_type < 0 || data_type >= std::ssize(kTypeNames)) fail("ONNX has no element type {}", data_type);
+  const std::optional<DType> dtype = dtype_named(kTypeNames[data_type]);
+  if (!dtype) fail("the element type {} is not supported", kTypeNames[data_type]);
+  return *dtype;
+}
+
+Tensor Storage::read(const TensorProto& proto) {
+  const DType dtype = dtype_of(proto.data_type);
+  if (proto.is_external) return with_plain_bools(read_external(proto, dtype));
+  if (!proto.raw) return with_plain_bools(from_list(dtype, proto));
+  check_length(dtype, proto.dims, proto.raw->size());
+  return with_plain_bools(file_ ? Tensor::in_file(dtype, proto.dims, proto.raw->data(), file_)
+                                : Tensor::borrow(dtype, proto.dims, proto.raw->data(), owner_));
+}
+
+Tensor Storage::read_external(const TensorProto& proto, DType dtype) {
+  const auto location = proto.external.find("location");
+  if (location == proto.external.end()) fail("its data is external, but has no location");
+  const std::shared_ptr<const MappedFile>& file = open_external(location->second);
+  const uint64_t offset = external_number(proto, "offset").value_or(0);
+  // Some writers put a length of 0 for one that they leave to the tensor's size.
+  uint64_t length = external_number(proto, "length").value_or(0);
+  if (length == 0) length = byte_count(dtype, proto.dims);
+  check_length(dtype, proto.dims, length);
+  const std::string_view bytes = file->bytes();
+  if (offset > bytes.size() || length > bytes.size() - offset) {
+    fail("it needs {} bytes from offset {} of '{}', which has only {} and may be truncated", length, offset,
+         location->second, bytes.size());
+  }
+  return Tensor::in_file(dtype, proto.dims, bytes.data() + offset, file);
+}
+
+const std::shared_ptr<const MappedFile>& Storage::open_external(std::string_view location) {
+  if (const auto found = external_.find(location); found != external_.end()) return found->second;
+  if (!file_) fail("its data is in the file '{}', so the model must be given as a path and not as bytes", location);
+  const fs::path relative(location);
+  if (relative.is_absolute() || std::ranges::count(relative, "..") > 0 || location.find('\0') != std::string::npos) {
+    fail("its external data '{}' must be a path inside the model's folder, without '..'", location);
+  }
+  const fs::path folder = fs::path(path_).parent_path();
+  std::error_code missing;
+  const fs::path target = fs::canonical(folder / relative, missing);
+  if (missing) fail("cannot open its external data {}: {}", (folder / relative).string(), missing.message());
+  // In the Hugging Face cache, the model and its data are both links into one other folder.
+  if (!lies_in(target, fs::canonical(folder / ".", missing)) &&
+      !lies_in(target, fs::canonical(path_, missing).parent_path())) {
+    fail("its external data '{}' is a link that leads out of the model's folder", location);
+  }
+  std::shared_ptr<const MappedFile> file = MappedFile::open(target);
+  if (const auto cause = failed_download(file->bytes())) fail("its external data '{}' is {}", location, *cause);
+  return external_[location] = std::move(file);
+}
+
+}  // namespace tenon::onnx

@@ -1,0 +1,37 @@
+// Turning a model's tensors into Tenon's, in place wherever their bytes allow.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "ir/tensor.h"
+#include "onnx/proto.h"
+
+namespace tenon::onnx {
+
+/// The element type with ONNX's number `data_type`, or an `Error` if Tenon lacks it.
+DType dtype_of(int64_t data_type);
+
+/// Where a model's bytes lie, and with them its external data.
+class Storage {
+ public:
+  /// For a model in `file`, which was opened as `path`.
+  Storage(std::string path, std::shared_ptr<const MappedFile> file) : path_(std::move(path)), file_(std::move(file)) {}
+  /// For a model in memory that `owner` keeps alive. It can have no external data.
+  explicit Storage(std::shared_ptr<const void> owner) : owner_(std::move(owner)) {}
+
+  /// The tensor that `proto` describes, or an `Error` if its sizes and data disagree.
+  Tensor read(const TensorProto& proto);
+
+ private:
+  Tensor read_external(const TensorProto& proto, DType dtype);
+  const std::shared_ptr<const MappedFile>& open_external(std::string_view location);
+
+  std::string path_;
+  std::shared_ptr<const MappedFile> file_;
+  std::shared_ptr<const void> owner_;
+  std::map<std::string_view, std::shared_ptr<const MappedFile>> external_;
+};
+
+}  // namespace tenon::onnx
