@@ -56,10 +56,10 @@ class Published:
 
 @dataclass(frozen=True)
 class Exported:
-    """An ONNX file that one of PyTorch's exporters writes."""
+    """An ONNX file that one of PyTorch's exporters writes. Choose the one on which ONNX Runtime is fastest."""
 
     exporter: Literal["torchscript", "dynamo"]
-    attention: Literal["eager", "sdpa"] = "sdpa"
+    attention: Literal["eager", "sdpa"] = "eager"
     opset: int = 20
 
 
