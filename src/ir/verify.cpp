@@ -23,6 +23,8 @@ class NodeVerifier {
     if (node_.op == Op::map) return map();
     if (node_.op == Op::call) return node_.body ? verify(*node_.body) : void();
     check(operand(0).dtype == node_.type.dtype, "it keeps the element type");
+    const bool is_unary = node_.op <= Op::scan && node_.op != Op::concat;
+    check(!is_unary || node_.operands.size() == 1, "it has one operand");
     switch (node_.op) {
       case Op::reshape: return check(possible(equal(product(shape_), product(operand(0).shape))), "counts agree");
       case Op::window: return window();
@@ -81,10 +83,12 @@ class NodeVerifier {
     const bool has_sizes = node_.op == Op::pad || node_.op == Op::slice;
     check(node_.integers.size() == (has_integers ? shape_.size() : 0), "it has an integer for each axis");
     check(node_.sizes.size() == (has_sizes ? shape_.size() : 0), "it has a size for each axis");
+    check(node_.op != Op::pad || node_.scalar.dtype == node_.type.dtype, "it has its value's type");
     for (size_t axis = 0; axis < shape_.size(); ++axis) {
       if (node_.op == Op::transpose) {
-        check(std::ranges::count(node_.integers, axis) == 1, "it has a permutation");
-        check(shape_[axis] == source.at(node_.integers[axis]), "sizes follow their axes");
+        const auto from = static_cast<size_t>(node_.integers[axis]);
+        check(from < source.size() && std::ranges::count(node_.integers, from) == 1, "it has a permutation");
+        check(shape_[axis] == source[from], "sizes follow their axes");
       } else if (node_.op == Op::broadcast) {
         check(possible(holds({source[axis], Relation::one_or_equal, shape_[axis]})), "only a size of 1 stretches");
       } else if (node_.op == Op::pad) {
@@ -150,7 +154,9 @@ class NodeVerifier {
     }
     for (size_t axis = 0; axis < data.size(); ++axis) {
       if (node_.integers[axis] == kIndexed) continue;
-      check(possible(at_most(visited.at(node_.integers[axis]), data[axis])), "it stays inside the data");
+      const auto followed = static_cast<size_t>(node_.integers[axis]);
+      check(followed < visited.size(), "each axis of the data has a source");
+      check(possible(at_most(visited[followed], data[axis])), "it stays inside the data");
     }
   }
 

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <limits>
 #include <numbers>
-#include <random>
 
+#include "common/random.h"
 #include "ops/elementwise.h"
 #include "support/error.h"
 
@@ -52,7 +52,6 @@ WorstError worst_of(Function function, const std::vector<Tensor>& operands, cons
   const auto* got = reinterpret_cast<const Narrow*>(result.data());
   WorstError worst;
   for (int64_t i = 0, count = result.count(); i < count; ++i) {
-    // Widening makes a signalling NaN quiet, which C's pow tells apart and Tenon's does not.
     const Wide wanted = truth<Narrow, Wide>(function, x[i], y[i]);
     const double ulps = ulps_between(got[i], wanted);
     if (ulps <= worst.ulps) continue;
@@ -82,11 +81,11 @@ std::vector<double> special_values(DType dtype) {
 
 class Sampler {
  public:
-  Sampler(DType dtype, uint64_t seed) : dtype_(dtype), engine_(seed) {}
+  Sampler(DType dtype, uint64_t seed) : dtype_(dtype), random_(seed) {}
 
   double number() {
-    switch (engine_() % 6) {
-      case 0: return Scalar{dtype_, dtype_ == DType::f32 ? engine_() >> 32 : engine_()}.to_double();
+    switch (random_.below(6)) {
+      case 0: return Scalar{dtype_, dtype_ == DType::f32 ? random_.bits() >> 32 : random_.bits()}.to_double();
       case 1: return within(1) * std::exp2(within(50));
       case 2: return within(logarithm_range());
       case 3: return std::round(within(1) * std::exp2(20 + within(20))) * std::numbers::pi / 2;
@@ -98,15 +97,15 @@ class Sampler {
   /// Mostly an exponent for which the power is neither 0 nor infinite.
   double exponent_for(double base) {
     const double exponent = within(logarithm_range()) / std::log(std::fabs(base));
-    return engine_() % 4 == 0 ? number() : base < 0 ? std::round(exponent) : exponent;
+    return random_.one_in(4) ? number() : base < 0 ? std::round(exponent) : exponent;
   }
 
  private:
-  double within(double limit) { return (static_cast<double>(engine_() >> 11) * 0x1p-52 - 1) * limit; }
+  double within(double limit) { return random_.within(limit); }
   double logarithm_range() const { return dtype_ == DType::f32 ? 110 : 760; }
 
   DType dtype_;
-  std::mt19937_64 engine_;
+  Random random_;
 };
 
 double into_domain(const Accuracy& accuracy, double x) {
