@@ -75,6 +75,13 @@ Tensor Tensor::reshaped(Extents extents) const {
   return tensor;
 }
 
+Tensor Tensor::part(int64_t offset, DType dtype, Extents extents) const {
+  expect(offset >= 0 && byte_count(dtype, extents) <= bytes_ - offset, "a part lies inside the tensor");
+  Tensor tensor = borrow(dtype, std::move(extents), data_ + offset, owner_);
+  tensor.file_ = file_;
+  return tensor;
+}
+
 Tensor Tensor::clone() const { return copy_of(dtype_, extents_, {data_, static_cast<size_t>(bytes_)}); }
 
 void Tensor::evict(int64_t offset, int64_t length) const {

@@ -62,6 +62,8 @@ class Tensor {
 
   /// The same data under other sizes with the same product.
   Tensor reshaped(Extents extents) const;
+  /// The data from `offset` bytes on, taken as a tensor of another type that fits in what is left.
+  Tensor part(int64_t offset, DType dtype, Extents extents) const;
   /// The same values in memory of their own.
   Tensor clone() const;
   /// Says that `length` bytes from `offset` will not be read again soon, so that a file's pages can leave memory.
