@@ -21,6 +21,8 @@ tenon_layer(ops tenon_ir)
 tenon_layer(reference tenon_ops)
 
 tenon_layer(formats tenon_ir)
+target_include_directories(tenon_formats PRIVATE ${ZIP_INCLUDE_DIR})
+target_link_libraries(tenon_formats PRIVATE ${ZIP_LIBRARY} nlohmann_json::nlohmann_json)
 
 tenon_layer(onnx tenon_ops tenon_formats)
 
@@ -30,3 +32,11 @@ tenon_layer(kernel tenon_plan)
 tenon_layer(backend tenon_kernel)
 
 tenon_layer(driver tenon_backend tenon_opt tenon_onnx)
+target_link_libraries(tenon_driver PRIVATE nlohmann_json::nlohmann_json)
+
+tenon_layer(cli tenon_driver)
+target_link_libraries(tenon_cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_DEFINITIONS TENON_VERSION="${PROJECT_VERSION}")
+add_executable(tenon EXCLUDE_FROM_ALL tenon.cpp)
+target_link_libraries(tenon PRIVATE tenon_cli)
+set_target_properties(tenon PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

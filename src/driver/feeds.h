@@ -2,7 +2,9 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "driver/model.h"
@@ -17,12 +19,18 @@ Tensor convert_feed(const Port& port, Tensor tensor);
 /// What decides random inputs.
 struct RandomFeedOptions {
   uint64_t seed = 0;
-  SymbolValues dims;  ///< A symbol that is not here gets a small, typical size.
+  /// A symbol that is not here is 1 if it leads the axes of an input, as a batch does, and otherwise 32.
+  SymbolValues dims;
+  /// The model's conditions on sizes. Where those defaults break one, the least sizes that meet it are taken.
+  std::span<const Requirement> requirements;
 };
 
 /// A random tensor for each of `ports` that has no default. Floats are normal around 0; integers and bools are 0 or 1,
 /// which nearly any model accepts as an index or a mask. The same options give the same values.
 std::vector<NamedTensor> random_feeds(std::span<const Port> ports, const RandomFeedOptions& options);
+
+/// The symbols that the shapes of `ports` depend on.
+std::set<std::string> size_names(std::span<const Port> ports);
 
 /// The value of each symbol that is the size of an axis of one of `ports`, as `feeds` have it.
 SymbolValues sizes_in_feeds(std::span<const Port> ports, std::span<const NamedTensor> feeds);

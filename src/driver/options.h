@@ -27,6 +27,8 @@ struct CompileOptions {
 
 /// The names that `disabled_passes` and `dump_after` take, in the order in which the passes run.
 std::vector<std::string> pass_names();
+/// The names that `backend` takes.
+inline std::vector<std::string> backend_names() { return {"cpu", "reference"}; }
 /// The names that `target` takes.
 std::vector<std::string> target_names();
 

@@ -8,9 +8,13 @@
 namespace tenon {
 
 /// The plan as text to read, ending in a line break. Sizes that are not known at compile time appear as formulas.
+/// Steps that repeat, as a model's layers do, are shown once.
 std::string plan_text(const PlanSummary& plan);
 
 /// The plan as one JSON object. A size is a number if it is known at compile time, else its formula as a string.
 std::string plan_json(const PlanSummary& plan);
+
+/// What a step computes, briefly: "contract, add, multiply x3".
+std::string operations_text(const StepSummary& step);
 
 }  // namespace tenon

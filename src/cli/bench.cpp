@@ -1,0 +1,159 @@
+// `tenon bench`: measures a model's compile time, latency and memory.
+#include <chrono>
+#include <fstream>
+#include <map>
+
+#include "cli/commands.h"
+#include "cli/console.h"
+#include "cli/inputs.h"
+#include "cli/measurement.h"
+#include "driver/feeds.h"
+#include "support/error.h"
+
+namespace tenon::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+/// The times of the steps of one run.
+using Timeline = std::vector<StepTime>;
+
+/// How long to go on running.
+struct Budget {
+  double seconds;
+  size_t least_runs;
+  size_t most_runs;
+};
+
+constexpr Budget kWarmUp{0.2, 1, 1000};
+constexpr Budget kTiming{1, 5, 100'000};
+constexpr Budget kProfiling{0.5, 3, 1000};
+
+double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
+
+/// The time of each call of `work`, in order.
+template <typename Work>
+std::vector<double> repeat(const Budget& budget, Work work) {
+  std::vector<double> times;
+  for (double total = 0;
+       times.size() < budget.least_runs || (total < budget.seconds && times.size() < budget.most_runs);
+       total += times.back()) {
+    const Clock::time_point start = Clock::now();
+    work();
+    times.push_back(seconds_since(start));
+  }
+  return times;
+}
+
+/// `getrusage` would count the memory of the process that started this one.
+int64_t peak_resident_bytes() {
+  std::ifstream status("/proc/self/status");
+  int64_t kibibytes = 0;
+  for (std::string word; status >> word;) {
+    if (word == "VmHWM:") status >> kibibytes;
+  }
+  return kibibytes * 1024;
+}
+
+std::vector<StepSummary> steps_of(const PlanSummary& plan) {
+  std::vector<StepSummary> steps;
+  for (const RegionSummary& region : plan.regions) steps.insert(steps.end(), region.steps.begin(), region.steps.end());
+  return steps;
+}
+
+int64_t value_of(const Size& size, const SymbolValues& sizes) { return substitute(size, sizes).constant().value_or(0); }
+
+void measure_runs(const Model& model, const SymbolValues& sizes, Measurement& measurement) {
+  const Progress progress("timing");
+  const auto run = [&] { model.run(measurement.feeds); };
+  repeat(kWarmUp, run);
+  measurement.latencies = repeat(kTiming, run);
+  std::ranges::sort(measurement.latencies);
+  measurement.peak_bytes = peak_resident_bytes();
+
+  const PlanSummary& plan = model.plan();
+  measurement.backend = plan.backend;
+  measurement.target = plan.target;
+  measurement.threads = model.threads();
+  measurement.stats = model.stats();
+  measurement.stages = plan.timings;
+  measurement.weight_bytes = plan.weight_bytes;
+  measurement.arena_bytes = value_of(plan.arena_bytes, sizes);
+  for (const StepSummary& step : steps_of(plan)) measurement.flops += value_of(step.flops, sizes);
+}
+
+/// The timelines of several runs, from the fastest to the slowest.
+std::vector<Timeline> record_timelines(const Model& model, std::span<const NamedTensor> feeds) {
+  const Progress progress("profiling");
+  std::vector<Timeline> timelines;
+  repeat(kProfiling, [&] { model.run(feeds, &timelines.emplace_back()); });
+  std::ranges::sort(timelines, {}, [](const Timeline& times) { return times.empty() ? 0 : times.back().end; });
+  return timelines;
+}
+
+double median_seconds(std::span<const Timeline> timelines, size_t step) {
+  std::vector<double> times;
+  for (const Timeline& timeline : timelines) times.push_back(timeline[step].end - timeline[step].start);
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+std::vector<KernelProfile> profile_kernels(std::span<const StepSummary> steps, std::span<const Timeline> timelines,
+                                           const SymbolValues& sizes) {
+  // The interpreter's steps have no kernel, so the operations tell them apart.
+  std::map<std::pair<int, std::vector<std::string>>, KernelProfile> groups;
+  for (size_t index = 0; index < steps.size(); ++index) {
+    const StepSummary& step = steps[index];
+    KernelProfile& kernel = groups.try_emplace({step.kernel, step.operations}, KernelProfile{step}).first->second;
+    ++kernel.calls;
+    kernel.seconds += median_seconds(timelines, index);
+    kernel.flops += value_of(step.flops, sizes);
+    kernel.bytes += value_of(step.bytes, sizes);
+  }
+  std::vector<KernelProfile> kernels;
+  for (auto& [key, kernel] : groups) kernels.push_back(std::move(kernel));
+  std::ranges::sort(kernels, std::greater(), &KernelProfile::seconds);
+  return kernels;
+}
+
+}  // namespace
+
+void bench_command(Parser& parser) {
+  ModelArguments arguments;
+  InputArguments inputs;
+  bool profile = false;
+  bool json = false;
+  std::string trace;
+  parser.flag("--profile", "Also show each kernel's time, source and share of the machine's limit", profile);
+  parser.flag("--json", "Write JSON", json);
+  parser.add({"--trace", "FILE", "Write the steps of a typical run for Perfetto"}, trace);
+  inputs.declare(parser);
+  arguments.declare_model(parser, kInputDimHelp);
+  arguments.declare_compilation(parser);
+  parser.parse();
+  check_destination(trace, arguments.path);
+
+  Measurement measurement{arguments.path};
+  const Model model = [&] {
+    const Clock::time_point start = Clock::now();
+    const Graph graph = arguments.load();
+    measurement.load_seconds = seconds_since(start);
+    measurement.feeds = inputs.feeds(graph, arguments.dims);
+    return arguments.compile(graph);
+  }();
+  const SymbolValues sizes = sizes_in_feeds(model.inputs(), measurement.feeds);
+  measure_runs(model, sizes, measurement);
+
+  if (profile || !trace.empty()) {
+    const std::vector<StepSummary> steps = steps_of(model.plan());
+    const std::vector<Timeline> timelines = record_timelines(model, measurement.feeds);
+    expect(timelines[0].size() == steps.size(), "a run times every step");
+    if (!trace.empty()) deliver(trace_json(steps, timelines[timelines.size() / 2]), trace);
+    if (profile) {
+      measurement.profile = {profile_kernels(steps, timelines, sizes),
+                             with_progress("measuring the machine", [&] { return measure_limits(arguments.options); })};
+    }
+  }
+  print(json ? measurement_json(measurement) : measurement_text(measurement));
+}
+
+}  // namespace tenon::cli

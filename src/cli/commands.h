@@ -1,0 +1,14 @@
+// The commands. Each is one file that declares its options, parses, then works, and one row of the table in main.cpp.
+#pragma once
+
+#include "cli/parser.h"
+
+namespace tenon::cli {
+
+void run_command(Parser& parser);
+void check_command(Parser& parser);
+void plan_command(Parser& parser);
+void bench_command(Parser& parser);
+void emit_command(Parser& parser);
+
+}  // namespace tenon::cli

@@ -1,0 +1,27 @@
+// The inputs of a run, from `-i` or at random.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/model_arguments.h"
+
+namespace tenon::cli {
+
+/// The arguments that decide a run's inputs.
+struct InputArguments {
+  std::vector<std::string> files;
+  uint64_t seed = 0;
+
+  /// Declares `-i` and `--seed`.
+  void declare(Parser& parser);
+
+  /// Every input that `graph` needs, in its element type: from `files`, whose sizes must agree with `dims`, or, if
+  /// there are none, at random, with a note that says so.
+  std::vector<NamedTensor> feeds(const Graph& graph, const SymbolValues& dims) const;
+};
+
+/// The help of `--dim` for a command that takes inputs.
+constexpr const char* kInputDimHelp = "A size of the random inputs, or one that the given inputs must have";
+
+}  // namespace tenon::cli

@@ -1,0 +1,151 @@
+#include "cli/measurement.h"
+
+#include <fmt/core.h>
+
+#include <nlohmann/json.hpp>
+
+#include "driver/report.h"
+#include "support/display.h"
+#include "support/text.h"
+
+namespace tenon::cli {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
+
+std::string percent(double fraction) { return fmt::format("{:.0f}%", 100 * fraction); }
+
+/// A kernel is held to the limit of arithmetic if it has matrix products, else to that of memory.
+double share_of_limit(const KernelProfile& kernel, const MachineLimits& limits) {
+  return kernel.flops > 0 ? ratio(kernel.flops, kernel.seconds * limits.flops_per_second)
+                          : ratio(kernel.bytes, kernel.seconds * limits.bytes_per_second);
+}
+
+std::string rate(double amount, double seconds, std::string_view unit) {
+  return fmt::format("{:.1f} G{}/s", ratio(amount, seconds) / 1e9, unit);
+}
+
+std::string profile_text(const Measurement& measurement) {
+  const auto& [kernels, limits] = *measurement.profile;
+  double total = 0;
+  for (const KernelProfile& kernel : kernels) total += kernel.seconds;
+
+  Table table(">>>>>><", "");
+  table.add({"kernel", "calls", "time", "share", "rate", "of limit", "what"});
+  for (const KernelProfile& kernel : kernels) {
+    const StepSummary& step = kernel.first_step;
+    table.add({step.generator == "interpreter" ? "-" : std::to_string(step.kernel), std::to_string(kernel.calls),
+               quantity(kernel.seconds, "s"), percent(ratio(kernel.seconds, total)),
+               kernel.flops > 0 ? rate(kernel.flops, kernel.seconds, "FLOP") : rate(kernel.bytes, kernel.seconds, "B"),
+               percent(share_of_limit(kernel, limits)), fmt::format("{}: {}", step.generator, operations_text(step))});
+    if (!step.sources.empty()) table.add({"", "", "", "", "", "", "  from " + step.sources[0]});
+  }
+  table.add({"all", "", quantity(total, "s"), "", rate(measurement.flops, total, "FLOP"),
+             percent(ratio(measurement.flops, total * limits.flops_per_second))});
+  return fmt::format("\n{}\nThis machine's limits on {}: {} in f32, and {} from memory (caches are faster).\n",
+                     table.text(), counted(measurement.threads, "thread"), rate(limits.flops_per_second, 1, "FLOP"),
+                     rate(limits.bytes_per_second, 1, "B"));
+}
+
+Json profile_json(const Profile& profile) {
+  Json kernels = Json::array();
+  for (const KernelProfile& kernel : profile.kernels) {
+    const StepSummary& step = kernel.first_step;
+    kernels.push_back({{"kernel", step.generator == "interpreter" ? Json() : Json(step.kernel)},
+                       {"generator", step.generator},
+                       {"operations", step.operations},
+                       {"sources", step.sources},
+                       {"calls", kernel.calls},
+                       {"seconds", kernel.seconds},
+                       {"flops", kernel.flops},
+                       {"bytes", kernel.bytes},
+                       {"share_of_limit", share_of_limit(kernel, profile.limits)}});
+  }
+  return {{"limit_flops_per_second", profile.limits.flops_per_second},
+          {"limit_bytes_per_second", profile.limits.bytes_per_second},
+          {"kernels", kernels}};
+}
+
+std::string dump(const Json& object) {
+  return object.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace) + '\n';
+}
+
+}  // namespace
+
+std::string measurement_text(const Measurement& measurement) {
+  const auto seconds = [](double value) { return quantity(value, "s"); };
+  const auto bytes = [](int64_t value) { return quantity(static_cast<double>(value), "B"); };
+  Table table("<<", "");
+  table.add({"model", measurement.model});
+  table.add({"machine", fmt::format("back end {}, target {}, {}", measurement.backend, measurement.target,
+                                    counted(measurement.threads, "thread"))});
+  std::string label = "inputs";
+  for (const auto& [name, tensor] : measurement.feeds) {
+    table.add({std::exchange(label, ""), fmt::format("{}: {}", name, describe(tensor.dtype(), tensor.extents()))});
+  }
+  table.add({"load", seconds(measurement.load_seconds)});
+  table.add({"compile", fmt::format("{} for {}, {}", seconds(measurement.stats.compile_seconds),
+                                    counted(measurement.stats.kernels, "kernel"),
+                                    counted(measurement.stats.fallback_nodes, "fallback node"))});
+  for (const auto& [name, time] : measurement.stages) table.add({"", fmt::format("{:>9}  {}", seconds(time), name)});
+  table.add({"latency", fmt::format("{} median, {} min, {} p90, of {}", seconds(measurement.latency(0.5)),
+                                    seconds(measurement.latency(0)), seconds(measurement.latency(0.9)),
+                                    counted(std::ssize(measurement.latencies), "run"))});
+  if (measurement.flops > 0) {
+    table.add({"products", fmt::format("{} at {}", quantity(measurement.flops, "FLOP"),
+                                       rate(measurement.flops, measurement.latency(0.5), "FLOP"))});
+  }
+  table.add({"memory", fmt::format("{} peak, with {} of weights and {} of arena", bytes(measurement.peak_bytes),
+                                   bytes(measurement.weight_bytes), bytes(measurement.arena_bytes))});
+  return table.text() + (measurement.profile ? profile_text(measurement) : "");
+}
+
+std::string measurement_json(const Measurement& measurement) {
+  Json inputs = Json::object();
+  for (const auto& [name, tensor] : measurement.feeds) {
+    inputs[name] = {{"dtype", name_of(tensor.dtype())}, {"shape", tensor.extents()}};
+  }
+  Json stages = Json::array();
+  for (const auto& [name, seconds] : measurement.stages) stages.push_back({{"name", name}, {"seconds", seconds}});
+  Json object = {{"model", measurement.model},
+                 {"backend", measurement.backend},
+                 {"target", measurement.target},
+                 {"threads", measurement.threads},
+                 {"inputs", inputs},
+                 {"kernels", measurement.stats.kernels},
+                 {"fallback_nodes", measurement.stats.fallback_nodes},
+                 {"load_seconds", measurement.load_seconds},
+                 {"compile_seconds", measurement.stats.compile_seconds},
+                 {"compile_stages", stages},
+                 {"runs", measurement.latencies.size()},
+                 {"median_seconds", measurement.latency(0.5)},
+                 {"min_seconds", measurement.latency(0)},
+                 {"p90_seconds", measurement.latency(0.9)},
+                 {"flops", measurement.flops},
+                 {"weight_bytes", measurement.weight_bytes},
+                 {"arena_bytes", measurement.arena_bytes},
+                 {"peak_bytes", measurement.peak_bytes}};
+  if (measurement.profile) object["profile"] = profile_json(*measurement.profile);
+  return dump(object);
+}
+
+std::string trace_json(std::span<const StepSummary> steps, std::span<const StepTime> times) {
+  constexpr double kMicroseconds = 1e6;
+  Json events = Json::array();
+  for (size_t index = 0; index < steps.size(); ++index) {
+    const StepSummary& step = steps[index];
+    events.push_back({{"name", operations_text(step)},
+                      {"cat", step.generator},
+                      {"ph", "X"},
+                      {"ts", times[index].start * kMicroseconds},
+                      {"dur", (times[index].end - times[index].start) * kMicroseconds},
+                      {"pid", 1},
+                      {"tid", 1},
+                      {"args", {{"step", index}, {"kernel", step.kernel}, {"sources", join(step.sources, "\n")}}}});
+  }
+  return dump({{"traceEvents", events}});
+}
+
+}  // namespace tenon::cli

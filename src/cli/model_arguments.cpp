@@ -1,0 +1,91 @@
+#include "cli/model_arguments.h"
+
+#include <limits>
+
+#include "cli/console.h"
+#include "driver/feeds.h"
+#include "driver/load.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace tenon::cli {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+constexpr size_t kLongestList = 40;
+
+}  // namespace
+
+void ModelArguments::declare_model(Parser& parser, const std::string& dim_help) {
+  parser.add({"MODEL", "", "An ONNX file"}, path);
+  parser.add({"--dim", "NAME=SIZE", dim_help}, [this](const std::string& text) {
+    const size_t equals = text.rfind('=');
+    if (equals == std::string::npos || equals == 0) misuse("--dim takes NAME=SIZE, but got '{}'", text);
+    const std::string name = text.substr(0, equals);
+    dims[name] = whole_number("--dim " + name, text.substr(equals + 1), 0, std::numeric_limits<int64_t>::max());
+  });
+}
+
+void ModelArguments::declare_compilation(Parser& parser) {
+  parser.add({"--threads", "N", "Threads to use; by default, as many as the process may run"},
+             [this](const std::string& text) { options.threads = whole_number("--threads", text, 0, kMaxThreads); });
+  parser.add({"--backend", "NAME", "One of " + join(backend_names(), ", ")},
+             [this](const std::string& text) { options.backend = one_of("back end", text, backend_names()); });
+  parser.add({"--target", "NAME", "One of " + join(target_names(), ", ")},
+             [this](const std::string& text) { options.target = one_of("target", text, target_names()); });
+  parser.flag("--no-fallback", "Fail rather than leave any node to the interpreter", options.no_fallback);
+  parser.add({"--disable-pass", "NAME", "Skip one of " + join(pass_names(), ", ")}, [this](const std::string& text) {
+    options.disabled_passes.push_back(one_of("pass", text, pass_names()));
+  });
+  parser.add({"--dump-after", "NAME", "Show the graph after that pass, on standard error"},
+             [this](const std::string& text) { options.dump_after.push_back(one_of("pass", text, pass_names())); });
+  options.dump = [](const std::string& pass, const std::string& text) {
+    note(fmt::format("# after {}\n{}", pass, text));
+  };
+}
+
+Graph ModelArguments::load() const {
+  const Progress progress("loading");
+  Graph graph = load_graph(path);
+  const std::set<std::string> names = size_names(inputs_of(graph));
+  for (const auto& [name, size] : dims) {
+    if (names.contains(name)) continue;
+    fail("the model has no size named '{}'; {}", name,
+         names.empty() ? "all of its sizes are fixed" : "it has " + quoted_list({names.begin(), names.end()}));
+  }
+  return graph;
+}
+
+CompileOptions ModelArguments::specialised() const {
+  CompileOptions fixed = options;
+  fixed.dims = dims;
+  return fixed;
+}
+
+Model ModelArguments::compile(const Graph& graph) const {
+  const Progress progress("compiling");
+  return {graph, options};
+}
+
+std::vector<Port> inputs_of(const Graph& graph) {
+  std::vector<Port> ports;
+  for (const Input& input : graph.inputs()) {
+    ports.push_back({input.name, graph[input.node].type, input.default_value.has_value()});
+  }
+  return ports;
+}
+
+std::vector<Port> outputs_of(const Graph& graph) {
+  std::vector<Port> ports;
+  for (const Output& output : graph.outputs()) ports.push_back({output.name, graph[output.node].type});
+  return ports;
+}
+
+std::string quoted_list(const std::vector<std::string>& names) {
+  if (names.empty()) return "none";
+  const auto shown = std::span(names).first(std::min(names.size(), kLongestList));
+  const std::string text = join(shown, ", ", [](const std::string& name) { return fmt::format("'{}'", name); });
+  return shown.size() == names.size() ? text : fmt::format("{} and {} more", text, names.size() - shown.size());
+}
+
+}  // namespace tenon::cli

@@ -1,0 +1,85 @@
+#include "cli/parser.h"
+
+#include <strings.h>
+
+#include <CLI/App.hpp>
+#include <CLI/Config.hpp>
+#include <CLI/Formatter.hpp>
+#include <charconv>
+
+#include "cli/console.h"
+#include "support/text.h"
+
+namespace tenon::cli {
+
+struct Parser::State {
+  CLI::App app;
+  std::vector<std::string> reversed_arguments;  ///< The order in which CLI11 takes them.
+};
+
+Parser::Parser(const std::string& command, const std::string& summary, std::span<const char* const> arguments)
+    : state_(new State{CLI::App(summary, "tenon " + command), {arguments.rbegin(), arguments.rend()}}) {
+  state_->app.set_help_flag("-h,--help", "Show this help");
+  state_->app.get_formatter()->label("REQUIRED", "");
+}
+
+Parser::~Parser() = default;
+
+void Parser::flag(const std::string& names, const std::string& help, bool& given) {
+  state_->app.add_flag_callback(names, [&given] { given = true; }, help);
+}
+
+void Parser::add(const Option& option, std::string& value) {
+  add(option, [&value](const std::string& text) { value = text; });
+}
+
+void Parser::add(const Option& option, std::vector<std::string>& values) {
+  add(option, [&values](const std::string& text) { values.push_back(text); });
+}
+
+void Parser::add(const Option& option, std::function<void(const std::string&)> take) {
+  const CLI::callback_t take_all = [names = option.names, take = std::move(take)](const CLI::results_t& values) {
+    for (const std::string& value : values) {
+      if (value.empty()) misuse("the value of {} is empty", names);
+      take(value);
+    }
+    return true;
+  };
+  CLI::Option* added = state_->app.add_option(option.names, take_all, option.help)->type_name(option.value);
+  if (option.names.starts_with('-')) {
+    added->take_all();
+  } else {
+    added->required(!option.optional);
+  }
+}
+
+void Parser::parse() {
+  try {
+    state_->app.parse(state_->reversed_arguments);
+  } catch (const CLI::CallForHelp&) {
+    print(state_->app.help());
+    throw Finished{};
+  } catch (const CLI::ExtrasError&) {
+    misuse("unexpected argument '{}'", state_->app.remaining().at(0));
+  } catch (const CLI::ParseError& error) {
+    throw UsageError(error.what());
+  }
+}
+
+uint64_t whole_number(std::string_view option, std::string_view text, uint64_t least, uint64_t most) {
+  uint64_t value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error != std::errc() || end != text.data() + text.size() || value < least || value > most) {
+    misuse("{} takes a whole number from {} to {}, but got '{}'", option, least, most, text);
+  }
+  return value;
+}
+
+std::string one_of(std::string_view noun, const std::string& text, const std::vector<std::string>& choices) {
+  for (const std::string& choice : choices) {
+    if (strcasecmp(choice.c_str(), text.c_str()) == 0) return choice;
+  }
+  misuse("unknown {} '{}'; choose from {}", noun, text, join(choices, ", "));
+}
+
+}  // namespace tenon::cli

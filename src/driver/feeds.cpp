@@ -1,0 +1,168 @@
+#include "driver/feeds.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numbers>
+#include <random>
+
+#include "support/error.h"
+
+namespace tenon {
+namespace {
+
+constexpr int64_t kDefaultSize = 32;
+constexpr int64_t kLargestGuess = 4096;
+
+template <typename From, typename To>
+void convert_all(const Tensor& from, Tensor& to) {
+  const std::byte* source = from.data();
+  To* destination = reinterpret_cast<To*>(to.mutable_data());
+  for (int64_t position = 0, count = from.count(); position < count; ++position) {
+    From value;
+    std::memcpy(&value, source + position * sizeof value, sizeof value);
+    destination[position] = static_cast<To>(value);
+  }
+}
+
+bool is_negative(Scalar value) { return is_signed(value.dtype) && value.to_integer() < 0; }
+
+Scalar convert_element(const Port& port, Scalar value, int64_t position) {
+  const DType wanted = port.type.dtype;
+  if (is_float(wanted)) return Scalar::of(wanted, value.to_double());
+  const Scalar converted = Scalar::of_integer(wanted, value.to_integer());
+  if (converted.to_integer() != value.to_integer() || is_negative(converted) != is_negative(value)) {
+    fail("input '{}' must be {}, but element {} of the {} array is {}, which does not fit", port.name, name_of(wanted),
+         position, name_of(value.dtype), to_string(value));
+  }
+  return converted;
+}
+
+const std::string* symbol_name(const Size& size) {
+  const Atom* atom = size.atom();
+  return atom != nullptr && atom->kind == Atom::Kind::symbol ? &atom->name : nullptr;
+}
+
+std::set<std::string> symbols_in(std::span<const Size> sizes) {
+  std::set<std::string> names;
+  for (const Size& size : sizes) {
+    any_atom(size, [&](const Atom& atom) {
+      if (atom.kind == Atom::Kind::symbol) names.insert(atom.name);
+      return false;
+    });
+  }
+  return names;
+}
+
+SymbolValues default_sizes(std::span<const Port> ports, SymbolValues sizes) {
+  for (const Port& port : ports) {
+    const std::string* batch = port.type.rank() > 1 ? symbol_name(port.type.shape[0]) : nullptr;
+    if (batch != nullptr) sizes.emplace(*batch, 1);
+  }
+  for (const std::string& name : size_names(ports)) sizes.emplace(name, kDefaultSize);
+  return sizes;
+}
+
+bool is_broken(const Requirement& requirement, const SymbolValues& sizes) {
+  return holds({substitute(requirement.left, sizes), requirement.relation, substitute(requirement.right, sizes)}) ==
+         Truth::no;
+}
+
+/// Gives `names` the least common value that meets the last of `requirements` and breaks none of the others.
+bool meet_last(std::span<const Requirement> requirements, std::span<const std::string> names, SymbolValues& sizes) {
+  SymbolValues trial = sizes;
+  const auto newly_broken = [&](const Requirement& other) {
+    return is_broken(other, trial) && !is_broken(other, sizes);
+  };
+  for (int64_t value = 1; value <= kLargestGuess; ++value) {
+    for (const std::string& name : names) trial[name] = value;
+    if (is_broken(requirements.back(), trial) || std::ranges::any_of(requirements, newly_broken)) continue;
+    sizes = trial;
+    return true;
+  }
+  return false;
+}
+
+/// Exporters often leave a size open that the weights fix, such as an image's channels, height and width.
+SymbolValues choose_sizes(std::span<const Port> ports, const RandomFeedOptions& options) {
+  SymbolValues sizes = default_sizes(ports, options.dims);
+  for (size_t count = 1; count <= options.requirements.size(); ++count) {
+    const std::span<const Requirement> so_far = options.requirements.first(count);
+    if (!is_broken(so_far.back(), sizes)) continue;
+    std::set<std::string> names = symbols_in(Shape{so_far.back().left, so_far.back().right});
+    std::erase_if(names, [&](const std::string& name) { return options.dims.contains(name); });
+    const std::vector<std::string> open(names.begin(), names.end());
+    bool met = !open.empty() && meet_last(so_far, open, sizes);
+    for (const std::string& name : open) met = met || meet_last(so_far, {&name, 1}, sizes);
+    if (!met) break;  // The run will say which requirement fails.
+  }
+  return sizes;
+}
+
+/// By Box and Muller's method, since the standard library's distributions differ between implementations.
+double normal(std::mt19937_64& random) {
+  const auto uniform = [&] { return std::ldexp(static_cast<double>((random() >> 11) + 1), -53); };
+  const double radius = std::sqrt(-2 * std::log(uniform()));
+  return radius * std::cos(2 * std::numbers::pi * uniform());
+}
+
+}  // namespace
+
+Tensor convert_feed(const Port& port, Tensor tensor) {
+  const DType given = tensor.dtype();
+  const DType wanted = port.type.dtype;
+  if (given == wanted) return tensor;
+  if (is_float(given) && !is_float(wanted)) {
+    fail("input '{}' must be {}, but got {}; floats are not converted to {}", port.name, to_string(port.type),
+         describe(given, tensor.extents()), wanted == DType::boolean ? "bools" : "integers");
+  }
+  Tensor result = Tensor::allocate(wanted, tensor.extents());
+  // The two mismatches that users meet on every call get loops that vectorise.
+  if (given == DType::f64 && wanted == DType::f32) {
+    convert_all<double, float>(tensor, result);
+  } else if (given == DType::i32 && wanted == DType::i64) {
+    convert_all<int32_t, int64_t>(tensor, result);
+  } else {
+    for (int64_t position = 0, count = tensor.count(); position < count; ++position) {
+      result.set(position, convert_element(port, tensor.at(position), position));
+    }
+  }
+  return result;
+}
+
+std::vector<NamedTensor> random_feeds(std::span<const Port> ports, const RandomFeedOptions& options) {
+  const SymbolValues sizes = choose_sizes(ports, options);
+  std::mt19937_64 random(options.seed);
+  std::vector<NamedTensor> feeds;
+  for (const Port& port : ports) {
+    if (port.has_default) continue;
+    const DType dtype = port.type.dtype;
+    Tensor tensor = Tensor::allocate(dtype, evaluate(port.type.shape, sizes));
+    for (int64_t position = 0, count = tensor.count(); position < count; ++position) {
+      tensor.set(position, is_float(dtype) ? Scalar::of(dtype, normal(random)) : Scalar{dtype, random() >> 63});
+    }
+    feeds.push_back({port.name, std::move(tensor)});
+  }
+  return feeds;
+}
+
+std::set<std::string> size_names(std::span<const Port> ports) {
+  std::set<std::string> names;
+  for (const Port& port : ports) names.merge(symbols_in(port.type.shape));
+  return names;
+}
+
+SymbolValues sizes_in_feeds(std::span<const Port> ports, std::span<const NamedTensor> feeds) {
+  SymbolValues sizes;
+  for (const auto& [name, tensor] : feeds) {
+    const auto port = std::ranges::find(ports, name, &Port::name);
+    if (port == ports.end() || port->type.shape.size() != tensor.extents().size()) continue;
+    for (int axis = 0; axis < port->type.rank(); ++axis) {
+      if (const std::string* symbol = symbol_name(port->type.shape[axis])) {
+        sizes.emplace(*symbol, tensor.extents()[axis]);
+      }
+    }
+  }
+  return sizes;
+}
+
+}  // namespace tenon
