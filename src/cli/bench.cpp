@@ -34,12 +34,11 @@ double seconds_since(Clock::time_point start) { return std::chrono::duration<dou
 template <typename Work>
 std::vector<double> repeat(const Budget& budget, Work work) {
   std::vector<double> times;
-  for (double total = 0;
-       times.size() < budget.least_runs || (total < budget.seconds && times.size() < budget.most_runs);
-       total += times.back()) {
+  double total = 0;
+  while (times.size() < budget.least_runs || (total < budget.seconds && times.size() < budget.most_runs)) {
     const Clock::time_point start = Clock::now();
     work();
-    times.push_back(seconds_since(start));
+    total += times.emplace_back(seconds_since(start));
   }
   return times;
 }

@@ -36,7 +36,7 @@ bool is_standard_output(const std::string& path) { return path.empty() || path =
 
 void print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return;
-  if (errno == EPIPE) throw Finished{};
+  if (errno == EPIPE) throw ClosedPipe("standard output is closed");
   fail("cannot write to standard output: {}", std::strerror(errno));
 }
 

@@ -7,7 +7,7 @@
 
 namespace tenon::cli {
 
-/// Writes to standard output. Throws `Finished` if the reader has gone, and an `Error` for any other failure.
+/// Writes to standard output. Throws `ClosedPipe` if the reader has gone, and an `Error` for any other failure.
 void print(std::string_view text);
 
 /// Writes `text` to the file at `path`, or to standard output if that is empty or "-".

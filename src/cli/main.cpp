@@ -7,6 +7,7 @@
 #include "cli/console.h"
 #include "support/display.h"
 #include "support/error.h"
+#include "support/output_file.h"
 
 namespace tenon::cli {
 namespace {
@@ -64,7 +65,9 @@ int main(int argc, const char* const* argv) {
   try {
     dispatch({argv + 1, argv + argc}, help);
     return kSuccess;
-  } catch (const Finished&) {
+  } catch (const HelpShown&) {
+    return kSuccess;
+  } catch (const ClosedPipe&) {
     return kSuccess;
   } catch (const UsageError& error) {
     note(fmt::format("tenon: {}\nSee '{}'.", error.what(), help));

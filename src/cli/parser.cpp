@@ -58,7 +58,7 @@ void Parser::parse() {
     state_->app.parse(state_->reversed_arguments);
   } catch (const CLI::CallForHelp&) {
     print(state_->app.help());
-    throw Finished{};
+    throw HelpShown{};
   } catch (const CLI::ExtrasError&) {
     misuse("unexpected argument '{}'", state_->app.remaining().at(0));
   } catch (const CLI::ParseError& error) {

@@ -26,8 +26,8 @@ template <typename... Arguments>
   throw UsageError(fmt::format(format, std::forward<Arguments>(arguments)...));
 }
 
-/// Thrown to end a command early and successfully.
-struct Finished {};
+/// Ends a command that was only asked for its help.
+struct HelpShown {};
 
 /// An option as the help shows it.
 struct Option {
@@ -53,7 +53,7 @@ class Parser {
   /// An option whose values go to `take` in turn, which may throw a `UsageError`.
   void add(const Option& option, std::function<void(const std::string&)> take);
 
-  /// Sets the variables. Throws a `UsageError`, or `Finished` after showing the help.
+  /// Sets the variables. Throws a `UsageError`, or `HelpShown`.
   void parse();
 
  private:

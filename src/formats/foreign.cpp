@@ -1,7 +1,6 @@
 #include "formats/foreign.h"
 
 #include <fmt/core.h>
-#include <strings.h>
 
 #include <algorithm>
 
@@ -11,7 +10,7 @@ namespace tenon {
 namespace {
 
 struct Signature {
-  std::string_view start;  ///< In any letter case.
+  std::string_view start;  ///< Letters are in lower case, and match either.
   std::string_view meaning;
 };
 
@@ -27,16 +26,18 @@ constexpr Signature kSignatures[] = {
     {"\x80\x03", kPickle},
     {"\x80\x04", kPickle},
     {"\x80\x05", kPickle},
-    {"\x89HDF", "an HDF5 file"},
-    {"\x89PNG", "a PNG image"},
+    {"\x89hdf", "an HDF5 file"},
+    {"\x89png", "a PNG image"},
     {"\xff\xd8\xff", "a JPEG image"},
-    {"GGUF", "a GGUF file"},
+    {"gguf", "a GGUF file"},
 };
 
 std::string_view without_leading_space(std::string_view text) {
   if (text.starts_with("\xef\xbb\xbf")) text.remove_prefix(3);
   return text.substr(std::min(text.find_first_not_of(" \t\r\n"), text.size()));
 }
+
+char lower_case(char letter) { return letter >= 'A' && letter <= 'Z' ? letter - 'A' + 'a' : letter; }
 
 bool is_text(std::string_view bytes) {
   return std::ranges::all_of(bytes.substr(0, 256), [](unsigned char byte) {
@@ -50,9 +51,8 @@ std::string describe_foreign(std::string_view bytes) {
   if (bytes.empty()) return "it is empty";
   const std::string_view text = without_leading_space(bytes);
   for (const auto& [start, meaning] : kSignatures) {
-    if (text.size() >= start.size() && strncasecmp(text.data(), start.data(), start.size()) == 0) {
+    if (std::ranges::equal(text.substr(0, start.size()), start, {}, lower_case))
       return fmt::format("it is {}", meaning);
-    }
   }
   if (bytes.size() <= 8) return fmt::format("it ends after {} bytes", bytes.size());
   if (is_text(bytes)) return "it is text";

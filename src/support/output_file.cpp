@@ -10,8 +10,6 @@
 #include <random>
 #include <utility>
 
-#include "support/error.h"
-
 namespace tenon {
 namespace {
 
@@ -70,6 +68,7 @@ void OutputFile::write(std::string_view bytes) {
   while (!bytes.empty()) {
     const ssize_t written = ::write(descriptor_, bytes.data(), bytes.size());
     if (written < 0 && errno == EINTR) continue;
+    if (written < 0 && errno == EPIPE) throw ClosedPipe(fmt::format("cannot write {}: its reader has gone", path_));
     if (written < 0) fail_with_errno();
     bytes.remove_prefix(written);
   }

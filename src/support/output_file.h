@@ -4,7 +4,15 @@
 #include <string>
 #include <string_view>
 
+#include "support/error.h"
+
 namespace tenon {
+
+/// The reader at the other end of a pipe has stopped reading, which is often no fault.
+class ClosedPipe : public Error {
+ public:
+  using Error::Error;
+};
 
 /// A file that is written under another name in the same folder, and takes its own name only on `commit`.
 /// A link is followed, and a device or a pipe is written directly. Each failure is an `Error` that names the path.
