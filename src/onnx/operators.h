@@ -30,12 +30,19 @@ const Operator* find_operator(std::string_view domain, std::string_view name);
 
 /// The families.
 std::span<const Operator> activation_operators();
+std::span<const Operator> attention_operators();
+std::span<const Operator> control_operators();
 std::span<const Operator> creation_operators();
 std::span<const Operator> elementwise_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> linear_operators();
+std::span<const Operator> loss_operators();
 std::span<const Operator> movement_operators();
 std::span<const Operator> normalization_operators();
+std::span<const Operator> pooling_operators();
+std::span<const Operator> quantization_operators();
 std::span<const Operator> reduction_operators();
+std::span<const Operator> resize_operators();
+std::span<const Operator> sequence_operators();
 
 }  // namespace tenon::onnx

@@ -4,6 +4,7 @@
 #include "ops/movement.h"
 #include "ops/neural.h"
 #include "ops/reduction.h"
+#include "ops/special.h"
 #include "support/error.h"
 
 namespace tenon::onnx {
@@ -23,6 +24,18 @@ Value hard_swish(Value x, Call& /*call*/) { return x * hard_sigmoid(x, 1.0 / 6, 
 Value leaky_relu(Value x, Call& call) { return where(x < 0, x * call.real("alpha", 0.01), x); }
 Value softsign(Value x, Call& /*call*/) { return x / (1 + abs(x)); }
 Value thresholded_relu(Value x, Call& call) { return where(x > call.real("alpha", 1), x, 0); }
+
+Value mish(Value x, Call& /*call*/) { return x * tanh(softplus(x)); }
+Value elu(Value x, Call& call) { return where(x < 0, call.real("alpha", 1) * expm1(x), x); }
+
+Value celu(Value x, Call& call) {
+  const double alpha = call.real("alpha", 1);
+  return maximum(x, 0) + minimum(alpha * expm1(x / alpha), 0);
+}
+
+Value selu(Value x, Call& call) {
+  return call.real("gamma", 1.05070102214813232) * where(x > 0, x, call.real("alpha", 1.67326319217681885) * expm1(x));
+}
 
 Value swish(Value x, Call& call) {
   const double alpha = call.real("alpha", 1);
@@ -70,18 +83,23 @@ Results dropout(Call& call) {
 }
 
 constexpr Operator kOperators[] = {
+    {"Celu", widened<celu>},
     {"Dropout", dropout},
+    {"Elu", widened<elu>},
     {"Gelu", gaussian_unit},
     {"HardSigmoid", widened<hard_sigmoid>},
     {"HardSwish", widened<hard_swish>},
     {"Hardmax", over_rows<hardmax>},
     {"LeakyRelu", widened<leaky_relu>},
     {"LogSoftmax", over_rows<log_softmax>},
+    {"Mish", widened<mish>},
     {"PRelu", parametric_relu},
     {"Relu", [](Call& call) { return relu(call.input()); }},
+    {"Selu", widened<selu>},
     {"Shrink", shrink},
     {"Sigmoid", [](Call& call) { return sigmoid(call.input()); }},
     {"Softmax", over_rows<softmax>},
+    {"Softplus", [](Call& call) { return softplus(call.floats()); }},
     {"Softsign", widened<softsign>},
     {"Swish", widened<swish>},
     {"Tanh", [](Call& call) { return tanh(call.input()); }},

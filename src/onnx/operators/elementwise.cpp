@@ -7,6 +7,7 @@
 #include "onnx/operators.h"
 #include "onnx/tensors.h"
 #include "ops/movement.h"
+#include "ops/special.h"
 #include "support/error.h"
 
 namespace tenon::onnx {
@@ -104,8 +105,14 @@ Value convert(Call& call, DType dtype) {
 
 constexpr Operator kOperators[] = {
     {"Abs", unary<Function::abs>},
+    {"Acos", [](Call& call) { return acos(call.floats()); }},
+    {"Acosh", [](Call& call) { return acosh(call.floats()); }},
     {"Add", binary<Function::add>},
     {"And", binary<Function::bit_and>},
+    {"Asin", [](Call& call) { return asin(call.floats()); }},
+    {"Asinh", [](Call& call) { return asinh(call.floats()); }},
+    {"Atan", [](Call& call) { return atan(call.floats()); }},
+    {"Atanh", [](Call& call) { return atanh(call.floats()); }},
     {"BitCast", [](Call& call) { return bitcast(call.input(), dtype_of(call.integer("to"))); }},
     {"BitShift", bit_shift},
     {"BitwiseAnd", binary<Function::bit_and>},
@@ -117,6 +124,7 @@ constexpr Operator kOperators[] = {
     {"Ceil", unary<Function::ceil>},
     {"Clip", clip},
     {"Cos", unary<Function::cos>},
+    {"Cosh", [](Call& call) { return cosh(call.floats()); }},
     {"Div", binary<Function::divide>},
     {"Equal", binary<Function::equal>},
     {"Erf", unary<Function::erf>},
@@ -142,9 +150,11 @@ constexpr Operator kOperators[] = {
     {"Round", unary<Function::round>},
     {"Sign", sign},
     {"Sin", unary<Function::sin>},
+    {"Sinh", [](Call& call) { return sinh(call.floats()); }},
     {"Sqrt", unary<Function::sqrt>},
     {"Sub", binary<Function::subtract>},
     {"Sum", variadic<Function::add>},
+    {"Tan", [](Call& call) { return tan(call.floats()); }},
     {"Where", [](Call& call) { return where(call.input(0), call.input(1), call.input(2)); }},
     {"Xor", binary<Function::bit_xor>},
 };

@@ -4,6 +4,8 @@
 #include "onnx/operators.h"
 #include "onnx/operators/axes.h"
 #include "onnx/operators/windows.h"
+#include "ops/conv_transpose.h"
+#include "ops/einsum.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "support/error.h"
@@ -28,35 +30,43 @@ Value gemm(Call& call) {
   return cast(y, call.input().dtype());
 }
 
-/// The sizes of a filter, which the attribute `kernel_shape` may repeat.
-Shape taps_of(Call& call, Value x, Value weights) {
-  if (weights.rank() != space_axes(x) + 2) {
-    fail("cannot convolve {} with weights {}", to_string(x.type()), to_string(weights.type()));
-  }
-  const Shape taps(weights.shape().begin() + 2, weights.shape().end());
-  if (!call.has("kernel_shape")) return taps;
-  const Integers declared = positive_integers(call, "kernel_shape", space_axes(x));
-  for (size_t axis = 0; axis < taps.size(); ++axis) {
-    call.graph().require(
-        {declared[axis], Relation::equal, taps[axis], "kernel_shape says {0}, but the weights have {1}"});
-  }
-  return taps;
-}
-
-Value convolve(Call& call, Value x, Value weights) {
-  Convolution convolution = sliding_over(call, x, taps_of(call, x, weights));
-  convolution.groups = call.integer("group", 1);
-  return conv(x, weights, convolution);
-}
-
 Value with_bias(Call& call, Value y) {
   return cast(call.has(2) ? y + per_channel(widen(call.input(2)), y) : y, call.input().dtype());
 }
 
 Value convolution(Call& call) { return with_bias(call, convolve(call, widen(call.input(0)), widen(call.input(1)))); }
 
+Value transposed_convolution(Call& call) {
+  const Value x = widen(call.input(0));
+  const Value weights = widen(call.input(1));
+  const Shape taps = taps_of(call, x, weights);
+  const int count = space_axes(x);
+  Convolution convolution = explicit_sliding(call, count);
+  convolution.groups = call.integer("group", 1);
+  const std::string_view mode = padding_mode(call);
+  const Integers extra = call.integers("output_padding", Integers(count, 0));
+  const Integers wanted = call.integers("output_shape", Integers());
+  if (std::ssize(extra) != count || (!wanted.empty() && std::ssize(wanted) < count)) {
+    fail("its output_padding and output_shape must have an entry for each of {} axes", count);
+  }
+  for (int axis = 0; axis < count; ++axis) {
+    if (!wanted.empty() || mode.starts_with("SAME")) {
+      const Size& size = x.size(2 + axis);
+      const Size full = (size - 1) * convolution.strides[axis] + (taps[axis] - 1) * convolution.dilations[axis] + 1;
+      const Size target = wanted.empty() ? size * convolution.strides[axis] : wanted[wanted.size() - count + axis];
+      const Size total = full + extra[axis] - target;
+      convolution.before[axis] = mode == "SAME_UPPER" ? floor_div(max(total, 0), 2) : ceil_div(max(total, 0), 2);
+      convolution.after[axis] = total - convolution.before[axis];
+    }
+    convolution.after[axis] = convolution.after[axis] - extra[axis];
+  }
+  return with_bias(call, conv_transpose(x, weights, convolution));
+}
+
 constexpr Operator kOperators[] = {
     {"Conv", convolution},
+    {"ConvTranspose", transposed_convolution},
+    {"Einsum", [](Call& call) { return einsum(call.text("equation"), call.inputs()); }},
     {"Gemm", gemm},
     {"MatMul", [](Call& call) { return matmul(call.input(0), call.input(1)); }},
 };

@@ -20,20 +20,25 @@ Integers positive_integers(Call& call, std::string_view name, int count) {
   return values;
 }
 
-void read_pads(Call& call, int count, Convolution& sliding) {
+Convolution explicit_sliding(Call& call, int count) {
+  Convolution sliding{positive_integers(call, "strides", count), positive_integers(call, "dilations", count)};
   const Integers pads = call.integers("pads", Integers(2 * count, 0));
   if (std::ssize(pads) != 2 * count || std::ranges::min(pads) < 0) {
     fail("its pads must be {} integers that are not negative, but are {}", 2 * count, to_string(shape_of(pads)));
   }
   sliding.before.assign(pads.begin(), pads.begin() + count);
   sliding.after.assign(pads.begin() + count, pads.end());
+  return sliding;
+}
+
+std::string_view padding_mode(Call& call) {
+  return call.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
 }
 
 Convolution sliding_over(Call& call, Value x, const Shape& taps) {
   const int count = space_axes(x);
-  Convolution sliding{positive_integers(call, "strides", count), positive_integers(call, "dilations", count)};
-  read_pads(call, count, sliding);
-  const std::string_view mode = call.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"});
+  Convolution sliding = explicit_sliding(call, count);
+  const std::string_view mode = padding_mode(call);
   for (int axis = 0; axis < count && mode != "NOTSET"; ++axis) {
     const Size& size = x.size(2 + axis);
     const int64_t stride = sliding.strides[axis];
@@ -43,6 +48,26 @@ Convolution sliding_over(Call& call, Value x, const Shape& taps) {
     sliding.after[axis] = total - sliding.before[axis];
   }
   return sliding;
+}
+
+Shape taps_of(Call& call, Value x, Value weights) {
+  if (weights.rank() != space_axes(x) + 2) {
+    fail("cannot convolve {} with weights {}", to_string(x.type()), to_string(weights.type()));
+  }
+  const Shape taps(weights.shape().begin() + 2, weights.shape().end());
+  if (!call.has("kernel_shape")) return taps;
+  const Integers declared = positive_integers(call, "kernel_shape", space_axes(x));
+  for (size_t axis = 0; axis < taps.size(); ++axis) {
+    call.graph().require(
+        {declared[axis], Relation::equal, taps[axis], "kernel_shape says {0}, but the weights have {1}"});
+  }
+  return taps;
+}
+
+Value convolve(Call& call, Value x, Value weights) {
+  Convolution convolution = sliding_over(call, x, taps_of(call, x, weights));
+  convolution.groups = call.integer("group", 1);
+  return conv(x, weights, convolution);
 }
 
 }  // namespace tenon::onnx
