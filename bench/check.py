@@ -48,8 +48,7 @@ def count_flops(case: Case, model: tenon.Model, feeds: Arrays) -> int:
         for axis, size in zip(port.shape, feeds[port.name].shape, strict=True)
         if isinstance(axis, str)
     }
-    plan = tenon.compile(case.model.path, dims=dims).plan(json=True)
-    return sum(step["flops"] for region in plan["regions"] for step in region["steps"])
+    return int(tenon.compile(case.model.path, dims=dims).plan(json=True)["flops"])
 
 
 def inspect(case: Case, threads: int) -> Inspection:

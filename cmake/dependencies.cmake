@@ -1,14 +1,31 @@
-# Finds the libraries that Tenon is built on.
+# Finds the libraries that Tenon is built on. requirements/debian.txt names the packages that hold them.
 
 find_package(Threads REQUIRED)
-find_package(fmt REQUIRED)
-find_package(nlohmann_json REQUIRED)
-find_path(XXHASH_INCLUDE_DIR xxhash.h REQUIRED)
-find_package(CLI11 REQUIRED)
+
+foreach(package fmt nlohmann_json CLI11)
+  find_package(${package} QUIET)
+  tenon_require(${package}_FOUND "the library ${package}")
+endforeach()
+
+find_path(XXHASH_INCLUDE_DIR xxhash.h)
+tenon_require(XXHASH_INCLUDE_DIR "the library xxHash")
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp)
+tenon_require(PROTOZERO_INCLUDE_DIR "the library protozero")
+
 # Debian's CMake package for libzip names tools that are not installed with it.
-find_path(ZIP_INCLUDE_DIR zip.h REQUIRED)
+find_path(ZIP_INCLUDE_DIR zip.h)
+tenon_require(ZIP_INCLUDE_DIR "the library libzip")
 find_library(ZIP_LIBRARY zip REQUIRED)
-find_package(LLVM 22.1 REQUIRED CONFIG HINTS /usr/lib/llvm-22)
+
+find_package(LLVM 22.1 QUIET CONFIG HINTS /usr/lib/llvm-22)
+tenon_require(LLVM_FOUND "LLVM 22")
+# LLVM's package links these, but goes on without them and leaves the failure to a later, more obscure message.
+if(LLVM_ENABLE_ZLIB)
+  tenon_require(ZLIB_FOUND "the library zlib")
+endif()
+if(LLVM_ENABLE_ZSTD)
+  tenon_require(zstd_FOUND "the library zstd")
+endif()
 
 # LLVM is linked statically, so that Tenon runs where it is not installed and beside any other copy of it.
 llvm_map_components_to_libnames(TENON_LLVM_LIBRARIES orcjit nativecodegen)

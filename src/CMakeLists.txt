@@ -25,6 +25,7 @@ target_include_directories(tenon_formats PRIVATE ${ZIP_INCLUDE_DIR})
 target_link_libraries(tenon_formats PRIVATE ${ZIP_LIBRARY} nlohmann_json::nlohmann_json)
 
 tenon_layer(onnx tenon_ops tenon_formats)
+target_include_directories(tenon_onnx PRIVATE ${PROTOZERO_INCLUDE_DIR})
 
 tenon_layer(opt tenon_reference)
 tenon_layer(plan tenon_ops tenon_runtime)
