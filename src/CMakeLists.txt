@@ -12,6 +12,7 @@ function(tenon_layer folder)
 endfunction()
 
 tenon_layer(runtime Threads::Threads)
+target_compile_options(tenon_runtime PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics)
 
 tenon_layer(support fmt::fmt Threads::Threads)
 target_include_directories(tenon_support PRIVATE ${XXHASH_INCLUDE_DIR})
@@ -31,6 +32,8 @@ tenon_layer(opt tenon_reference)
 tenon_layer(plan tenon_ops tenon_runtime)
 tenon_layer(kernel tenon_plan)
 tenon_layer(backend tenon_kernel)
+target_include_directories(tenon_backend SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
+target_link_libraries(tenon_backend PRIVATE ${TENON_LLVM_LIBRARIES})
 
 tenon_layer(driver tenon_backend tenon_opt tenon_onnx)
 target_link_libraries(tenon_driver PRIVATE nlohmann_json::nlohmann_json)

@@ -15,7 +15,7 @@ std::string locate(const Origin& origin, const std::string& message) {
 std::string_view name_of(Op op) {
   constexpr std::string_view kNames[] = {"input",     "constant",  "fill",   "size",    "iota",   "map",    "reshape",
                                          "transpose", "broadcast", "slice",  "pad",     "window", "concat", "reduce",
-                                         "scan",      "contract",  "gather", "scatter", "call"};
+                                         "scan",      "contract",  "gather", "scatter", "check",  "call"};
   static_assert(std::size(kNames) == static_cast<int>(Op::call) + 1);
   return kNames[static_cast<int>(op)];
 }

@@ -53,7 +53,8 @@ enum class Op : uint8_t {
   /// (data, updates, indices...): data with each update put, in row-major order, where `gather` would read it.
   /// `function` combines the old element with the update; `select` stands for replacing it.
   scatter,
-  call,  ///< (x...) given to `composite`.
+  check,  ///< (x, condition) of one shape: x, or an error with `message` where the condition is false.
+  call,   ///< (x...) given to `composite`.
 };
 
 /// Marks an axis of a gather or scatter whose position comes from an operand.
@@ -90,6 +91,7 @@ struct Node {
   Scalar scalar;
   Tensor tensor;
   std::shared_ptr<const Graph> body;
+  std::string message;
 
   /// No pass may change how the node rounds, and a reduction adds in ascending order.
   bool strict = false;
@@ -140,6 +142,8 @@ class Graph {
   /// Appends an input.
   NodeId add_input(std::string name, Type type, std::optional<Tensor> default_value = std::nullopt);
   void add_output(std::string name, NodeId node) { outputs_.push_back({std::move(name), node}); }
+  void set_output(size_t position, NodeId node) { outputs_[position].node = node; }
+  void set_default(size_t position, Tensor value) { inputs_[position].default_value = std::move(value); }
   /// Records that the graph's structure rests on the default of the input at `position`.
   void pin_input(size_t position) { inputs_[position].pinned = true; }
   /// Throws an `Error` if the requirement cannot hold, and keeps it for run time if it might not.

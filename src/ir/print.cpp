@@ -51,6 +51,7 @@ std::string print_node(const Graph& graph, NodeId id) {
   if (!node.sizes.empty()) parts.push_back("sizes " + to_string(node.sizes));
   if (node.op == Op::constant) parts.push_back(elements(node.tensor));
   if (has_scalar(node)) parts.push_back(to_string(node.scalar));
+  if (node.op == Op::check) parts.push_back(quoted(node.message));
   if (node.body) {
     std::string body = print(*node.body, {.origins = false});
     body.pop_back();

@@ -32,6 +32,10 @@ class NodeVerifier {
       case Op::reduce:
       case Op::scan: return combination();
       case Op::contract: return contract();
+      case Op::check:
+        return check(
+            node_.operands.size() == 2 && operand(0) == node_.type && operand(1) == Type{DType::boolean, shape_},
+            "it has a condition for each element");
       case Op::gather: return indexing(shape_, 1);
       case Op::scatter:
         check(node_.operands.size() >= 2 && shape_ == operand(0).shape, "it has the data's shape");

@@ -99,6 +99,15 @@ Value expand(const Node& node, const std::vector<Value>& operands) {
   unreachable("every composite has a definition");
 }
 
+bool has_generator(const Graph& graph, const Node& node) {
+  if (!node.is(Composite::attention)) return node.is(Composite::pack) || node.is(Composite::packed_contract);
+  const auto fits_a_block = [](const Size& features) {
+    return features.constant() && features.offset() >= 1 && features.offset() <= 1024;
+  };
+  return node.type.dtype == DType::f32 && fits_a_block(node.shape().back()) &&
+         fits_a_block(graph.operand(node).shape().back());
+}
+
 Value apply_formula(const Graph& formula, const std::vector<Value>& arguments) {
   Graph& graph = *arguments.at(0).graph;
   std::vector<Value> values;

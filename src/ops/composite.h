@@ -13,6 +13,9 @@ Value call(Node node, const std::vector<Value>& operands);
 /// Appends the definition of the call `node` applied to `operands`. It may hold calls of simpler composites.
 Value expand(const Node& node, const std::vector<Value>& operands);
 
+/// Whether the back ends have a generator for the call `node` as a whole, so that it need not be expanded.
+bool has_generator(const Graph& graph, const Node& node);
+
 /// Appends `formula`, a graph of scalar fills and maps, applied to the elements of `arguments`, which have one shape.
 Value apply_formula(const Graph& formula, const std::vector<Value>& arguments);
 

@@ -114,4 +114,10 @@ Value put_coordinates(Value data, Value indices, Value updates, Function combine
   return scatter(data, updates, at_coordinates(data, indices, 0), combine);
 }
 
+Value checked(Value x, Value condition, std::string message) {
+  if (condition.dtype() != DType::boolean) fail("a condition must be bool, but is {}", to_string(condition.type()));
+  return emit({.op = Op::check, .type = x.type(), .message = std::move(message)},
+              {x, broadcast_to(condition, x.shape())});
+}
+
 }  // namespace tenon

@@ -19,4 +19,7 @@ Value put_along(Value data, Value indices, Value updates, int64_t axis, Function
 /// `data` with `updates` where `take_coordinates` would read them.
 Value put_coordinates(Value data, Value indices, Value updates, Function combine = Function::select);
 
+/// `x`, but an error with `message` at the current origin unless `condition`, which broadcasts to it, holds.
+Value checked(Value x, Value condition, std::string message);
+
 }  // namespace tenon

@@ -1,0 +1,22 @@
+// The three generators of CPU kernels.
+#pragma once
+
+#include "ir/target.h"
+#include "kernel/kernel.h"
+#include "plan/unit.h"
+
+namespace tenon::cpu {
+
+/// The kernel for a unit, from the generator that it names.
+kernel::Kernel generate(const Unit& unit, const Target& target);
+
+/// Any mix of maps, views, gathers and reductions, in as many passes over each row as its reductions need.
+kernel::Kernel generate_loops(const Unit& unit, const Target& target);
+/// A scan or a scatter, one element after another.
+kernel::Kernel generate_serial(const Unit& unit, const Target& target);
+/// A product with a packed operand, in register tiles, and its epilogue.
+kernel::Kernel generate_contraction(const Unit& unit, const Target& target);
+/// Attention in blocks of keys with a running softmax, and its epilogue.
+kernel::Kernel generate_attention(const Unit& unit, const Target& target);
+
+}  // namespace tenon::cpu

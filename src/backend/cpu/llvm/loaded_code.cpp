@@ -1,0 +1,64 @@
+#include "backend/cpu/llvm/loaded_code.h"
+
+#include <llvm/ExecutionEngine/Orc/AbsoluteSymbols.h>
+#include <llvm/ExecutionEngine/Orc/Core.h>
+#include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
+#include <llvm/ExecutionEngine/Orc/SelfExecutorProcessControl.h>
+
+#include <cmath>
+#include <cstring>
+
+#include "support/error.h"
+
+namespace tenon::cpu {
+namespace {
+
+namespace orc = llvm::orc;
+
+void require(llvm::Error error) {
+  if (error) fail("cannot load the generated code: {}", llvm::toString(std::move(error)));
+}
+
+template <typename T>
+T require(llvm::Expected<T> result) {
+  require(result.takeError());
+  return std::move(*result);
+}
+
+/// All that generated code may call. Each is exact, so the C library's version does not show in a result.
+orc::SymbolMap library_functions(orc::ExecutionSession& session) {
+  orc::SymbolMap symbols;
+  const auto offer = [&](const char* name, auto* function) {
+    symbols[session.intern(name)] = orc::ExecutorSymbolDef::fromPtr(function, llvm::JITSymbolFlags::Exported);
+  };
+  offer("fmodf", &::fmodf);
+  offer("fmod", static_cast<double (*)(double, double)>(::fmod));
+  offer("memset", &::memset);
+  offer("memcpy", &::memcpy);
+  return symbols;
+}
+
+}  // namespace
+
+struct LoadedCode::Linker {
+  orc::ExecutionSession session{
+      require(orc::SelfExecutorProcessControl::Create(nullptr, std::make_unique<orc::InPlaceTaskDispatcher>()))};
+  orc::ObjectLinkingLayer layer{session};
+
+  ~Linker() { llvm::consumeError(session.endSession()); }
+};
+
+LoadedCode::LoadedCode(const std::vector<ObjectCode>& objects) {
+  if (objects.empty()) return;
+  linker_ = std::make_unique<Linker>();
+  orc::JITDylib& library = linker_->session.createBareJITDylib("kernels");
+  require(library.define(orc::absoluteSymbols(library_functions(linker_->session))));
+  for (const ObjectCode& object : objects) {
+    require(linker_->layer.add(library, llvm::MemoryBuffer::getMemBufferCopy(object.bytes, object.name)));
+    kernels_.push_back(require(linker_->session.lookup({&library}, object.name)).toPtr<runtime::KernelFunction>());
+  }
+}
+
+LoadedCode::~LoadedCode() = default;
+
+}  // namespace tenon::cpu

@@ -1,0 +1,143 @@
+#include "driver/weights.h"
+
+#include <algorithm>
+
+#include "ir/index_map.h"
+#include "ops/linear.h"
+#include "reference/interpreter.h"
+
+namespace tenon {
+namespace {
+
+using Jobs = std::vector<std::function<void()>>;
+
+constexpr int64_t kJobBytes = 2 << 20;
+constexpr int64_t kElement = sizeof(float);
+
+/// Matrices in a tensor, where an element's offset is the sum of those of its matrix, its row and its column.
+struct Matrices {
+  Tensor data;
+  Extents matrices;
+  Extents rows;
+  Extents columns;
+};
+
+/// The values of `offset`, which is a function of the index `variable`, for the numbers below `count`.
+Extents tabulate(const std::function<Size(const Size&)>& offset, int64_t count) {
+  const Size variable = Size::index("variable", count);
+  const int64_t first = offset(0).offset();
+  const int64_t stride = offset(1).offset() - first;
+  const bool even = offset(variable) == variable * stride + first;
+  Extents table(count);
+  for (int64_t number = 0; number < count; ++number)
+    table[number] = (even ? first + number * stride : offset(number).offset());
+  return table;
+}
+
+Tensor interpret_view(const Graph& graph, const Node& node) {
+  return node.op == Op::constant ? node.tensor
+                                 : interpret_node(node, std::vector{interpret_view(graph, graph.operand(node))});
+}
+
+/// Describes a view of a constant where it lies, or computes it if its offsets are no such sum.
+Matrices matrices_of(const Graph& graph, const Node& view) {
+  const Shape batch_shape(view.shape().begin(), view.shape().end() - 2);
+  const Extents counts = evaluate({product(batch_shape), view.shape().end()[-2], view.shape().back()}, {});
+  const Node* source = nullptr;
+  const auto offset = [&](const Size& matrix, const Size& row, const Size& column) {
+    Position position = unflatten(matrix, batch_shape);
+    position.insert(position.end(), {row, column});
+    for (source = &view; source->is_view(); source = &graph.operand(*source)) {
+      position = source_position(*source, graph.operand(*source).shape(), position);
+    }
+    return flatten(position, source->shape());
+  };
+  const Size origin = offset(0, 0, 0);
+  const auto of_matrix = [&](const Size& matrix) { return offset(matrix, 0, 0); };
+  const auto of_row = [&](const Size& row) { return offset(0, row, 0) - origin; };
+  const auto of_column = [&](const Size& column) { return offset(0, 0, column) - origin; };
+  const Position any = {Size::index("matrix", counts[0]), Size::index("row", counts[1]),
+                        Size::index("column", counts[2])};
+  if (offset(any[0], any[1], any[2]) != of_matrix(any[0]) + of_row(any[1]) + of_column(any[2])) {
+    return matrices_of(graph, {.op = Op::constant, .type = view.type, .tensor = interpret_view(graph, view)});
+  }
+  return {source->tensor, tabulate(of_matrix, counts[0]), tabulate(of_row, counts[1]), tabulate(of_column, counts[2])};
+}
+
+/// Some rows and columns of one matrix. The first column starts a panel.
+struct Block {
+  int64_t offset;
+  std::span<const int64_t> rows;
+  std::span<const int64_t> columns;
+};
+
+void pack_block(const Matrices& source, const Block& block, char* destination) {
+  const int64_t panel_bytes = std::ssize(source.rows) * kPanelWidth * kElement;
+  const std::byte* matrix = source.data.data() + block.offset * kElement;
+  for (int64_t first = 0; first < block.columns.size(); first += kPanelWidth, destination += panel_bytes) {
+    const auto columns =
+        block.columns.subspan(first, std::min<int64_t>(kPanelWidth, std::ssize(block.columns) - first));
+    const auto apart = [](int64_t left, int64_t right) { return right != left + 1; };
+    const bool is_run = columns.size() == kPanelWidth && std::ranges::adjacent_find(columns, apart) == columns.end();
+    char* next = destination;
+    for (const int64_t row : block.rows) {
+      if (is_run) std::memcpy(next, matrix + (row + columns[0]) * kElement, kPanelWidth * kElement);
+      for (size_t column = 0; !is_run && column < columns.size(); ++column) {
+        std::memcpy(next + column * kElement, matrix + (row + columns[column]) * kElement, kElement);
+      }
+      next += kPanelWidth * kElement;
+    }
+  }
+  const auto [top, bottom] = std::ranges::minmax(block.rows);
+  const auto [left, right] = std::ranges::minmax(block.columns);
+  source.data.evict((block.offset + top + left) * kElement, (bottom - top + right - left + 1) * kElement);
+}
+
+/// Cuts the packing into blocks that each read one stretch of the source.
+void add_pack(const Graph& graph, const Node& pack, char* destination, Jobs& jobs) {
+  if (product(pack.shape()) == 0) return;
+  const auto source = std::make_shared<const Matrices>(matrices_of(graph, graph.operand(pack)));
+  const int64_t depth = std::ssize(source->rows);
+  const int64_t width = std::ssize(source->columns);
+  const bool row_major = std::abs(source->rows.back()) > std::abs(source->columns.back());
+  const int64_t rows = row_major ? std::max<int64_t>(kJobBytes / kElement / width, 16) : depth;
+  const int64_t columns = row_major ? width : (kJobBytes / kElement / depth / kPanelWidth + 1) * kPanelWidth;
+  for (const int64_t offset : source->matrices) {
+    for (int64_t row = 0; row < depth; row += rows) {
+      for (int64_t column = 0; column < width; column += columns) {
+        const Block block{offset, std::span(source->rows).subspan(row, std::min(rows, depth - row)),
+                          std::span(source->columns).subspan(column, std::min(columns, width - column))};
+        char* target = destination + (column * depth + row * kPanelWidth) * kElement;
+        jobs.emplace_back([source, block, target] { pack_block(*source, block, target); });
+      }
+    }
+    destination += round_up(width, kPanelWidth).offset() * depth * kElement;
+  }
+}
+
+void add_weight(const Graph& graph, const Node& node, char* destination, Jobs& jobs) {
+  if (node.is(Composite::pack)) return add_pack(graph, node, destination, jobs);
+  for (const NodeId part : node.operands) {
+    add_weight(graph, graph[part], destination, jobs);
+    destination += product(graph[part].shape()).offset() * kElement;
+  }
+  for (int64_t offset = 0; offset < node.tensor.bytes(); offset += kJobBytes) {
+    jobs.emplace_back([&tensor = node.tensor, destination, offset] {
+      const int64_t length = std::min(kJobBytes, tensor.bytes() - offset);
+      std::memcpy(destination + offset, tensor.data() + offset, length);
+      tensor.evict(offset, length);
+    });
+  }
+}
+
+}  // namespace
+
+Jobs weight_jobs(const Graph& graph, const MemoryPlan& memory, char* destination) {
+  Jobs jobs;
+  for (const auto& [id, placement] : memory.placements) {
+    if (placement.space == runtime::Buffer::weights) add_weight(graph, graph[id], destination + placement.offset, jobs);
+  }
+  return jobs;
+}
+
+}  // namespace tenon

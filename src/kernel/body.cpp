@@ -1,0 +1,181 @@
+#include "kernel/body.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "support/error.h"
+#include "support/hash.h"
+
+namespace tenon::kernel {
+
+Reg Body::evaluate(NodeId id, const Position& position) {
+  uint64_t key = hash_combine(access_.conditions(), id.index);
+  for (const Size& coordinate : position) key = hash_combine(key, coordinate.hash());
+  if (const auto known = known_.find(key); known != known_.end()) return known->second;
+  const auto supplier = supplied_.find(id);
+  const Reg result = supplier != supplied_.end() ? supplier->second(access_, position) : compute(id, position);
+  known_[key] = result;
+  return result;
+}
+
+void Body::store_result(const Position& position) {
+  const NodeId id = graph_.outputs()[0].node;
+  const Reg value = evaluate(id, position);
+  access_.store(k_.result(), flatten(position, graph_[id].shape()), value);
+}
+
+Reg Body::compute(NodeId id, const Position& position) {
+  const Node& node = graph_[id];
+  if (std::ranges::count(node.shape(), 0) > 0) return k_.constant(node.type.dtype, 0);
+  if (node.is_view()) return evaluate(node.operands[0], source_position(node, graph_.operand(node).shape(), position));
+  switch (node.op) {
+    case Op::input: return access_.load(k_.buffer(node.integers[0]), flatten(position, node.shape()));
+    case Op::fill: return k_.constant(node.scalar);
+    case Op::size: return k_.value(node.sizes[0]);
+    case Op::iota: return access_.value(position[node.axis()]);
+    case Op::map: return map(id, position);
+    case Op::pad: return pad(node, position);
+    case Op::concat: return concat(node, position);
+    case Op::reduce:
+    case Op::contract: return accumulate(node, position);
+    case Op::gather: return evaluate(node.operands[0], indexed_position(id, position, 1));
+    case Op::check:
+      access_.fault_if(k_.apply(Function::bit_not, {evaluate(node.operands[1], position)}), id);
+      return evaluate(node.operands[0], position);
+    default: unreachable("a node that has its own generator is not inside a body");
+  }
+}
+
+Reg Body::map(NodeId id, const Position& position) {
+  const Node& node = graph_[id];
+  Regs operands;
+  for (const NodeId operand : node.operands) operands.push_back(evaluate(operand, position));
+  const DType dtype = node.type.dtype;
+  if (node.is(Function::cast) || node.is(Function::bitcast)) return k_.convert(node.function, operands[0], dtype);
+  if (is_integer(dtype) && (node.is(Function::divide) || node.is(Function::remainder))) {
+    const Node& divisor = graph_.operand(node, 1);
+    if (divisor.op != Op::fill || divisor.scalar.bits == 0) {
+      const Reg is_zero = k_.apply(Function::equal, {operands[1], k_.constant(dtype, 0)});
+      access_.fault_if(is_zero, id);
+      operands[1] = k_.apply(Function::select, {is_zero, k_.constant(dtype, 1), operands[1]});
+    }
+  }
+  return k_.apply(node.function, std::move(operands));
+}
+
+Reg Body::inside(const Size& coordinate, const Size& size) const {
+  Reg condition;
+  for (const Size& margin : {coordinate, size - 1 - coordinate}) {
+    if (!is_nonnegative(margin)) condition = k_.both(condition, access_.is_nonnegative(margin));
+  }
+  return condition;
+}
+
+Reg Body::evaluate_where(Reg condition, NodeId id, const Position& position) {
+  if (!condition.valid()) return evaluate(id, position);
+  const Access outer = std::exchange(access_, access_.only_where(condition));
+  const Reg result = evaluate(id, position);
+  access_ = outer;
+  return result;
+}
+
+Reg Body::pad(const Node& node, const Position& position) {
+  Position source = position;
+  Reg condition;
+  for (size_t axis = 0; axis < source.size(); ++axis) {
+    const Size& size = graph_.operand(node).shape()[axis];
+    source[axis] = source[axis] - node.sizes[axis];
+    if (size != node.shape()[axis]) condition = k_.both(condition, inside(source[axis], size));
+  }
+  const Reg value = evaluate_where(condition, node.operands[0], source);
+  return condition.valid() ? k_.apply(Function::select, {condition, value, k_.constant(node.scalar)}) : value;
+}
+
+Reg Body::concat(const Node& node, const Position& position) {
+  Position source = position;
+  Size& coordinate = source[node.axis()];
+  Reg result = k_.constant(node.type.dtype, 0);
+  bool first = true;
+  for (const NodeId part : node.operands) {
+    const Size& size = graph_[part].shape()[node.axis()];
+    if (at_most(0, coordinate) != Truth::no && at_most(size, coordinate) != Truth::yes) {
+      const Reg condition = inside(coordinate, size);
+      const Reg value = evaluate_where(condition, part, source);
+      result = std::exchange(first, false) || !condition.valid()
+                   ? value
+                   : k_.apply(Function::select, {condition, value, result});
+    }
+    coordinate = coordinate - size;
+  }
+  return result;
+}
+
+Reg Body::accumulate(const Node& node, const Position& position) {
+  const bool product = node.op == Op::contract;
+  const Function function = product ? Function::add : node.function;
+  const int axis = product ? node.type.rank() - 1 : node.axis();
+  const Size& length = graph_.operand(node).shape()[axis];
+
+  const auto add_term = [&](const Size& step, Reg total) {
+    Body inner = *this;
+    Position source = position;
+    source[axis] = k_.index(k_.value(step), length);
+    const Reg left = inner.evaluate(node.operands[0], source);
+    if (!product) return k_.apply(function, {total, left});
+    Position other(position.begin(), position.begin() + (graph_.operand(node, 1).type.rank() - 2));
+    other.insert(other.end(), {source[axis], position.back()});
+    const Reg right = inner.evaluate(node.operands[1], other);
+    if (is_float(node.type.dtype)) return k_.apply(Function::fma, {left, right, total});
+    return k_.apply(Function::add, {total, k_.apply(Function::multiply, {left, right})});
+  };
+  const Regs identity = {k_.constant(identity_of(function, node.type.dtype), lanes_)};
+  const auto in_order = [&](const Span& span) {
+    return k_.fold(span.length, identity,
+                   [&](const Size& step, const Regs& total) { return Regs{add_term(span.start + step, total[0])}; })[0];
+  };
+  if (node.strict || at_most(length, kDepthChunk) == Truth::yes) return in_order({length});
+  return k_.fold(ceil_div(length, kDepthChunk), identity, [&](const Size& chunk, const Regs& total) {
+    return Regs{k_.apply(function, {total[0], in_order(piece_of(length, kDepthChunk, chunk))})};
+  })[0];
+}
+
+Position Body::indexed_position(NodeId id, const Position& position, size_t first) {
+  const Node& node = graph_[id];
+  Position source;
+  for (const int64_t followed : node.integers) {
+    if (followed != kIndexed) {
+      source.push_back(position[followed]);
+      continue;
+    }
+    const Reg index = evaluate(node.operands[first++], position);
+    source.push_back(access_.checked_index(index, graph_.operand(node).shape()[source.size()], id));
+  }
+  return source;
+}
+
+std::optional<Location> locate_element(const Graph& graph, NodeId id, Position position) {
+  for (; graph[id].is_view(); id = graph[id].operands[0]) {
+    position = source_position(graph[id], graph.operand(graph[id]).shape(), position);
+  }
+  if (graph[id].op != Op::input) return std::nullopt;
+  return Location{static_cast<size_t>(graph[id].integers[0]), flatten(position, graph[id].shape())};
+}
+
+void store_through_epilogue(Builder& k, const Unit& unit, const Lanes& lanes, Position position, Reg value) {
+  // Every path from the anchor moves an element alike, so any one of them tells where it ends up.
+  const Graph& graph = unit.graph;
+  NodeId current = unit.anchor;
+  for (int32_t index = current.index + 1; index < graph.size(); ++index) {
+    const Node& node = graph[{index}];
+    if (std::ranges::count(node.operands, current) == 0) continue;
+    if (node.op == Op::reshape) position = reshape_position(position, graph[current].shape(), node.shape());
+    if (node.op == Op::transpose) {
+      const Position before = position;
+      std::ranges::transform(node.integers, position.begin(), [&](int64_t axis) { return before[axis]; });
+    }
+    current = {index};
+  }
+  Body(k, graph, lanes, {{unit.anchor, [&](const Access&, const Position&) { return value; }}}).store_result(position);
+}
+
+}  // namespace tenon::kernel

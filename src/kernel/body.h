@@ -1,0 +1,66 @@
+// Lowering fused nodes: the code for a value at a position is the code for its operands at the positions that it reads.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <unordered_map>
+
+#include "ir/index_map.h"
+#include "kernel/access.h"
+
+namespace tenon::kernel {
+
+/// A sum that is taken one term after another restarts after this many, and adds up the chunks, to stay accurate.
+constexpr int64_t kDepthChunk = 256;
+
+/// Gives a node's value at a position.
+using Supplier = std::function<Reg(const Access& access, const Position& position)>;
+/// The nodes that a generator has computed in its own way.
+using Supplied = std::map<NodeId, Supplier>;
+
+/// The unit's nodes as seen from one place in a loop nest. It must not be used after that loop has closed.
+class Body {
+ public:
+  Body(Builder& k, const Graph& graph, const Lanes& lanes, Supplied supplied = {})
+      : k_(k), graph_(graph), access_(k, lanes), lanes_(lanes.count), supplied_(std::move(supplied)) {}
+
+  /// The element of `id` at `position` in each lane, or a scalar if that is the same in all.
+  Reg evaluate(NodeId id, const Position& position);
+  /// The position in the data that a gather or a scatter visits for `position`. Its indices start at operand `first`.
+  Position indexed_position(NodeId id, const Position& position, size_t first);
+  /// Computes the unit's output at `position` and writes it.
+  void store_result(const Position& position);
+  const Access& access() const { return access_; }
+
+ private:
+  Reg compute(NodeId id, const Position& position);
+  Reg map(NodeId id, const Position& position);
+  Reg pad(const Node& node, const Position& position);
+  Reg concat(const Node& node, const Position& position);
+  Reg accumulate(const Node& node, const Position& position);
+  /// The condition, if any is needed, that `coordinate` lies below `size` and is not negative.
+  Reg inside(const Size& coordinate, const Size& size) const;
+  Reg evaluate_where(Reg condition, NodeId id, const Position& position);
+
+  Builder& k_;
+  const Graph& graph_;
+  Access access_;
+  int lanes_;
+  Supplied supplied_;
+  std::unordered_map<uint64_t, Reg> known_;
+};
+
+/// An element of one of the unit's inputs.
+struct Location {
+  size_t input;
+  Size offset;
+};
+
+/// Where the element of `id` at `position` lies, if `id` is just a view of an input.
+std::optional<Location> locate_element(const Graph& graph, NodeId id, Position position);
+
+/// Computes the output's element that comes from the anchor's element at `position`, which is `value`, and writes it.
+void store_through_epilogue(Builder& k, const Unit& unit, const Lanes& lanes, Position position, Reg value);
+
+}  // namespace tenon::kernel

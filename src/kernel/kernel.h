@@ -1,0 +1,82 @@
+// The kernel IR: counted loops over scalars and short vectors, in single assignment.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/function.h"
+#include "plan/encode.h"
+#include "support/id.h"
+
+namespace tenon::kernel {
+
+/// The result of an instruction.
+using Reg = Id<struct Instruction>;
+
+/// One element, a vector of them, or the address of one.
+struct RegType {
+  DType element = DType::i64;
+  int lanes = 1;
+  bool pointer = false;
+
+  bool operator==(const RegType&) const = default;
+};
+
+/// Each comment names the operands. A mask is a vector of bool and a guard a single bool; either may be absent.
+enum class Opcode : uint8_t {
+  constant,      ///< The bits `immediate` in every lane.
+  parameter,     ///< The size at position `immediate`.
+  task,          ///< The number of the task.
+  buffer,        ///< The address of the buffer at position `immediate`.
+  scratch,       ///< (bytes): an address in the thread's scratch memory.
+  advance,       ///< (address, elements).
+  apply,         ///< (x...): a basic `function`. An integer's divisor is not zero.
+  splat,         ///< (x) in every lane.
+  lane_numbers,  ///< 0, 1, 2...
+  shuffle,       ///< (a, b): the lanes `picks` of the two, one after the other. One pick gives a scalar.
+  any,           ///< (mask): whether any lane holds.
+  load,          ///< (address, mask, guard). Lanes that are not read hold any value.
+  store,         ///< (address, x, mask).
+  gather,        ///< (address, offsets, mask).
+  scatter,       ///< (address, offsets, x, mask).
+  prefetch,      ///< (address) into the second-level cache. Any address will do.
+  fault,         ///< (condition, first, second): ends the task with fault `immediate` if the condition holds.
+  loop,          ///< (count, initial values...): `body` count times, if that is positive.
+  variable,      ///< A loop's counter, a value that it carries, or one of its results.
+};
+
+/// Instructions in order.
+using Block = std::vector<Reg>;
+
+/// The parts of a loop beside its operands.
+struct Loop {
+  Reg counter;
+  std::vector<Reg> carried;  ///< As the body sees them.
+  Block body;
+  std::vector<Reg> next;     ///< As the body leaves them.
+  std::vector<Reg> results;  ///< As they are after the loop.
+};
+
+struct Instruction {
+  Opcode opcode = Opcode::constant;
+  RegType type;
+  std::vector<Reg> operands;
+  Function function = Function::add;
+  int64_t immediate = 0;  ///< For a loop, its position in `Kernel::loops`.
+  std::vector<int> picks;
+};
+
+/// The code for one task.
+struct Kernel {
+  std::vector<Instruction> instructions;
+  std::vector<Loop> loops;
+  Block body;
+  KernelNeeds needs;
+
+  const Instruction& operator[](Reg reg) const { return instructions[reg.index]; }
+};
+
+/// The kernel as text.
+std::string print(const Kernel& kernel);
+
+}  // namespace tenon::kernel

@@ -1,0 +1,105 @@
+// Preparing matrix products for the contraction generator.
+#include <map>
+#include <set>
+
+#include "ir/rewrite.h"
+#include "ops/composite.h"
+#include "ops/linear.h"
+#include "ops/movement.h"
+#include "opt/passes.h"
+
+namespace tenon {
+namespace {
+
+constexpr int kLongestViewChain = 32;
+/// How many nodes may stand between a product and the attention that computes them as it reads.
+constexpr size_t kLongestPrologue = 48;
+
+bool is_view_of_constant(Value value) {
+  for (int views = 0; views < kLongestViewChain && static_extents(value.shape()) && static_extents(value.node().sizes);
+       ++views) {
+    if (!value.node().is_view() || value.node().op == Op::broadcast) return value.node().op == Op::constant;
+    value = value.operand();
+  }
+  return false;
+}
+
+/// The attention that alone reads `id`, through nothing but views and maps.
+std::optional<NodeId> sole_attention(const Graph& graph, const std::vector<std::vector<NodeId>>& users, NodeId id) {
+  std::optional<NodeId> attention;
+  std::set<NodeId> waiting = {id};
+  for (size_t visited = 0; !waiting.empty(); ++visited) {
+    const NodeId next = waiting.extract(waiting.begin()).value();
+    const Node& node = graph[next];
+    if (node.is(Composite::attention) && !attention) {
+      attention = next;
+      continue;
+    }
+    const bool passes = next == id || node.is_view() || node.op == Op::map || node.op == Op::concat;
+    if (!passes || users[next.index].empty() || visited == kLongestPrologue) return std::nullopt;
+    waiting.insert(users[next.index].begin(), users[next.index].end());
+  }
+  return attention;
+}
+
+/// Copies a packed constant, which the rewrite may not have reached yet.
+Value copy_weight(Rewriting& rewriting, NodeId id) {
+  Node node = rewriting.from[id];
+  for (NodeId& operand : node.operands) operand = copy_weight(rewriting, operand).id;
+  return {&rewriting.to, rewriting.to.add(std::move(node))};
+}
+
+/// Runs the siblings as one product, and gives each its columns of it.
+void merge(Rewriting& rewriting, const std::vector<NodeId>& siblings, std::map<NodeId, NodeId>& merged) {
+  const Graph& graph = rewriting.from;
+  std::vector<Value> weights;
+  for (const NodeId id : siblings) weights.push_back(copy_weight(rewriting, graph[id].operands[1]));
+  const Value panels = concat(weights, 0);
+  const Value input{&rewriting.to, rewriting.counterparts[graph[siblings[0]].operands[0].index]};
+  const Value all = packed_contract(input, panels, panels.size(0) * kPanelWidth);
+  Size start = 0;
+  for (size_t position = 0; position < siblings.size(); ++position) {
+    merged[siblings[position]] = slice(all, -1, {start, graph[siblings[position]].shape().back()}).id;
+    start = start + weights[position].size(0) * kPanelWidth;
+  }
+}
+
+}  // namespace
+
+Graph pack_operands(const Graph& graph) {
+  std::map<NodeId, Value> packed;
+  return rewrite(graph, [&](Rewriting& rewriting, NodeId id) {
+    Node node = rewriting.carry(id);
+    if (node.op != Op::contract || node.type.dtype != DType::f32 || node.strict)
+      return rewriting.to.add(std::move(node));
+    const Value right{&rewriting.to, node.operands[1]};
+    if (!packed.contains(right.id)) {
+      packed[right.id] = is_view_of_constant(right) ? pack(right) : expand({.composite = Composite::pack}, {right});
+    }
+    return packed_contract({&rewriting.to, node.operands[0]}, packed[right.id], right.size(-1)).id;
+  });
+}
+
+Graph merge_siblings(const Graph& graph) {
+  const std::vector<std::vector<NodeId>> users = users_of(graph);
+  std::map<std::pair<NodeId, NodeId>, std::vector<NodeId>> families;
+  for (int32_t index = 0; index < graph.size(); ++index) {
+    const Node& node = graph[{index}];
+    if (!node.is(Composite::packed_contract) || !graph.operand(node, 1).is(Composite::pack) ||
+        graph.operand(node, 1).type.rank() != 3)
+      continue;
+    if (const std::optional<NodeId> attention = sole_attention(graph, users, {index}))
+      families[{node.operands[0], *attention}].push_back({index});
+  }
+  std::map<NodeId, const std::vector<NodeId>*> by_eldest;
+  for (const auto& [key, siblings] : families) {
+    if (siblings.size() > 1) by_eldest[siblings[0]] = &siblings;
+  }
+  std::map<NodeId, NodeId> merged;
+  return rewrite(graph, [&](Rewriting& rewriting, NodeId id) {
+    if (by_eldest.contains(id)) merge(rewriting, *by_eldest[id], merged);
+    return merged.contains(id) ? merged[id] : rewriting.to.add(rewriting.carry(id));
+  });
+}
+
+}  // namespace tenon

@@ -1,0 +1,33 @@
+// The passes over a graph. Each keeps what the graph computes, and drops the nodes that no output needs.
+#pragma once
+
+#include "ir/graph.h"
+
+namespace tenon {
+
+/// Brings equal computations to one form: views merged, broadcasts and transposes moved after maps, and operations
+/// that change nothing removed. Only small whole powers, which become products, may round differently.
+Graph canonicalize(const Graph& graph);
+
+/// Computes now what depends only on constants, unless the result would be larger than they are.
+Graph fold_constants(const Graph& graph);
+
+/// Merges nodes that do the same to the same operands.
+Graph eliminate_common_subexpressions(const Graph& graph);
+
+/// Only drops unneeded nodes.
+Graph eliminate_dead_code(const Graph& graph);
+
+/// Recognises attention, softmax, the norms and GELU where they come in pieces. It expects canonical form.
+Graph raise_patterns(const Graph& graph);
+
+/// Replaces each composite that no generator takes whole by its definition.
+Graph decompose(const Graph& graph);
+
+/// Lays out the right operand of each f32 product in panels: at load for a constant, else in a kernel.
+Graph pack_operands(const Graph& graph);
+
+/// Joins the products of one input that feed one attention, such as its queries, keys and values, into one.
+Graph merge_siblings(const Graph& graph);
+
+}  // namespace tenon

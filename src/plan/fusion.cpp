@@ -1,0 +1,233 @@
+#include "plan/fusion.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ops/composite.h"
+#include "plan/epilogue.h"
+#include "plan/rows.h"
+#include "support/hash.h"
+
+namespace tenon {
+namespace {
+
+// Bounds on one kernel, which keep the time to compile linear in the graph.
+constexpr int kDeepestBody = 128;
+constexpr size_t kLargestGroup = 512;
+constexpr int kMostReductions = 6;
+/// The most that a mask, or anything else larger than its sources, may cost to compute again wherever it is read.
+constexpr int kCheapToRepeat = 16;
+
+/// One way in which a kernel reads a value.
+struct Use {
+  int group = 0;
+  uint64_t path = 0;      ///< Stands for the views on the way. Equal paths read equal positions.
+  bool repeated = false;  ///< An element may be read many times.
+  bool in_row = false;    ///< The reading stays in the row that the kernel is working on.
+  int depth = 0;
+};
+
+bool is_generated(const Node& node) { return node.op == Op::fill || node.op == Op::size || node.op == Op::iota; }
+
+/// Goes from the outputs back, and stores a value only where computing it inside its readers would repeat work.
+class Fuser {
+ public:
+  Fuser(const Graph& graph, Fusion fusion)
+      : graph_(graph),
+        fusing_(fusion == Fusion::full),
+        live_(live_nodes(graph)),
+        stored_(graph.size()),
+        in_epilogue_(graph.size()),
+        anchor_of_(graph.size()),
+        uses_(graph.size()) {}
+
+  std::vector<Group> run() {
+    for (const Output& output : graph_.outputs()) stored_[storage_of(graph_, output.node).index] = true;
+    store_whole_operands();
+    price_expansions();
+    const std::vector<std::vector<NodeId>> users = users_of(graph_);
+    for (int32_t index = graph_.size(); index-- > 0;) {
+      if (live_[index]) claim_epilogue({index}, users);
+    }
+    for (int32_t index = graph_.size(); index-- > 0;) place({index});
+    for (Group& group : groups_) std::ranges::reverse(group.nodes);
+    std::ranges::reverse(groups_);
+    return std::move(groups_);
+  }
+
+ private:
+  Generator generator_of(const Node& node) const {
+    if (node.op != Op::call) return Generator::loops;
+    if (!has_generator(graph_, node)) return Generator::interpreter;
+    return node.is(Composite::attention) ? Generator::attention : Generator::contraction;
+  }
+
+  void store_whole_operands() {
+    for (int32_t index = 0; index < graph_.size(); ++index) {
+      const Node& node = graph_[{index}];
+      if (!live_[index]) continue;
+      if (node.is(Composite::packed_contract)) stored_[node.operands[1].index] = true;
+      if (node.op == Op::scan || node.op == Op::scatter || generator_of(node) == Generator::interpreter) {
+        stored_[index] = true;
+      }
+    }
+  }
+
+  /// Finds the values that are made only of repeated or generated elements, and what an element of each costs.
+  void price_expansions() {
+    constexpr int kNotExpansion = kCheapToRepeat + 1;
+    for (int32_t index = 0; index < graph_.size(); ++index) {
+      const Node& node = graph_[{index}];
+      int cost = cost_of(node);
+      for (const NodeId operand : node.operands) cost += expansion_cost_[operand.index];
+      if (node.op == Op::broadcast && cost >= kNotExpansion) cost = 1;
+      if (!is_generated(node) && !node.is_view() && node.op != Op::map) cost = kNotExpansion;
+      expansion_cost_.push_back(std::min(cost, kNotExpansion));
+    }
+  }
+
+  void claim_epilogue(NodeId id, const std::vector<std::vector<NodeId>>& users) {
+    const Generator generator = generator_of(graph_[id]);
+    if ((generator != Generator::contraction && generator != Generator::attention) || is_weight(graph_, id)) return;
+    const std::vector<NodeId> run = fusing_ ? find_epilogue(graph_, users, id, stored_, in_epilogue_) : std::vector{id};
+    for (const NodeId member : run) in_epilogue_[member.index] = true;
+    stored_[run.back().index] = true;
+    anchor_of_[run.back().index] = id;
+  }
+
+  bool fits(const Use& use) const {
+    return use.depth < kDeepestBody && groups_[use.group].nodes.size() < kLargestGroup;
+  }
+
+  bool can_inline(NodeId id) const {
+    const Node& node = graph_[id];
+    const std::vector<Use>& uses = uses_[id.index];
+    if (stored_[id.index]) return false;
+    if (in_epilogue_[id.index] || is_generated(node)) return true;
+    if (!std::ranges::all_of(uses, [&](const Use& use) { return fits(use); })) return false;
+    if (fusing_ && expansion_cost_[id.index] <= kCheapToRepeat) return true;
+    if (node.is_view()) {
+      // Reading across rows is slow, so it is done only once.
+      const bool crosses_rows = node.op == Op::transpose && node.integers.back() != node.type.rank() - 1;
+      return !crosses_rows || std::ranges::none_of(uses, &Use::repeated);
+    }
+    if (!fusing_ || uses.size() > 1 || uses[0].repeated) return false;
+    if (node.op != Op::reduce && node.op != Op::contract) return true;
+    return uses[0].in_row && reductions_[uses[0].group] < kMostReductions;
+  }
+
+  void open_group(NodeId id) {
+    const NodeId anchor = anchor_of_[id.index].valid() ? anchor_of_[id.index] : id;
+    const Node& node = graph_[anchor];
+    const Generator generator = generator_of(node);
+    const bool by_rows = generator == Generator::loops && node.op != Op::scan && node.op != Op::scatter;
+    uses_[id.index] = {{.group = static_cast<int>(groups_.size()), .in_row = by_rows}};
+    groups_.push_back({generator, {}, {id}, anchor});
+    reductions_.push_back(0);
+  }
+
+  void place(NodeId id) {
+    const Node& node = graph_[id];
+    if (node.op == Op::input || is_weight(graph_, id) || (uses_[id.index].empty() && !stored_[id.index])) return;
+    if (!can_inline(id)) open_group(id);
+    for (const Use& use : std::exchange(uses_[id.index], {})) {
+      std::vector<NodeId>& nodes = groups_[use.group].nodes;
+      if (nodes.empty() || nodes.back() != id) nodes.push_back(id);
+      if (node.op == Op::reduce || node.op == Op::contract) ++reductions_[use.group];
+      for (size_t position = 0; position < node.operands.size(); ++position) {
+        record(node.operands[position], operand_use(id, position, use));
+      }
+    }
+  }
+
+  Use operand_use(NodeId id, size_t position, Use use) const {
+    const Node& node = graph_[id];
+    ++use.depth;
+    use.in_row = use.in_row && keeps_rows(graph_, node, position);
+    const bool once_a_row = use.in_row && graph_.operand(node, position).shape().back() == 1;
+    if (once_a_row || is_row_reduction(node)) {
+      use.path = 0;
+    } else if (node.op != Op::map && node.op != Op::check && !(node.op == Op::gather && position > 0)) {
+      // An epilogue's reshapes leave each element where it was.
+      if (!in_epilogue_[id.index] || node.op != Op::reshape)
+        use.path = hash_combine(hash_combine(use.path, id.index), position);
+      use.repeated |= node.op == Op::broadcast || node.op == Op::window || node.op == Op::contract ||
+                      node.op == Op::gather || node.is(Composite::packed_contract);
+    }
+    return use;
+  }
+
+  void record(NodeId id, const Use& use) {
+    if (stored_[id.index] || graph_[id].op == Op::input) return;
+    std::vector<Use>& uses = uses_[id.index];
+    // A value with very many readers is not searched to the end: a use recorded twice only makes it more likely stored.
+    for (size_t back = 1; back <= std::min<size_t>(uses.size(), 16); ++back) {
+      Use& known = uses[uses.size() - back];
+      if (known.group != use.group || known.path != use.path) continue;
+      known = {use.group, use.path, known.repeated || use.repeated, known.in_row && use.in_row,
+               std::max(known.depth, use.depth)};
+      return;
+    }
+    uses.push_back(use);
+  }
+
+  const Graph& graph_;
+  bool fusing_;
+  std::vector<bool> live_;
+  std::vector<bool> stored_;
+  std::vector<bool> in_epilogue_;
+  std::vector<NodeId> anchor_of_;
+  std::vector<int> expansion_cost_;
+  std::vector<std::vector<Use>> uses_;
+  std::vector<Group> groups_;
+  std::vector<int> reductions_;
+};
+
+Group whole_graph(const Graph& graph) {
+  Group group{Generator::interpreter};
+  const std::vector<bool> live = live_nodes(graph);
+  for (int32_t index = 0; index < graph.size(); ++index) {
+    if (live[index] && graph[{index}].op != Op::input && !is_weight(graph, {index})) group.nodes.push_back({index});
+  }
+  for (const Output& output : graph.outputs()) group.results.push_back(storage_of(graph, output.node));
+  group.anchor = group.results[0];
+  return group;
+}
+
+}  // namespace
+
+std::string_view name_of(Generator generator) {
+  constexpr std::string_view kNames[] = {"loops", "contraction", "attention", "interpreter"};
+  return kNames[static_cast<int>(generator)];
+}
+
+bool is_weight(const Graph& graph, NodeId id) {
+  const Node& node = graph[id];
+  const auto is_panels = [&](NodeId part) { return graph[part].is(Composite::pack); };
+  return node.op == Op::constant || is_panels(id) ||
+         (node.op == Op::concat && node.axis() == 0 && std::ranges::all_of(node.operands, is_panels));
+}
+
+NodeId storage_of(const Graph& graph, NodeId id) {
+  while (graph[id].op == Op::reshape) id = graph[id].operands[0];
+  return id;
+}
+
+void separate_outputs(Graph& graph) {
+  std::set<NodeId> claimed;
+  for (size_t position = 0; position < graph.outputs().size(); ++position) {
+    const NodeId id = graph.outputs()[position].node;
+    const NodeId storage = storage_of(graph, id);
+    if (graph[storage].op != Op::input && !is_weight(graph, storage) && claimed.insert(storage).second) continue;
+    const Type& type = graph[id].type;
+    graph.set_output(position,
+                     graph.add({.op = Op::broadcast, .type = type, .operands = {id}, .origin = graph[id].origin}));
+  }
+}
+
+std::vector<Group> fuse(const Graph& graph, Fusion fusion) {
+  if (graph.outputs().empty()) return {};
+  return fusion == Fusion::interpreted ? std::vector{whole_graph(graph)} : Fuser(graph, fusion).run();
+}
+
+}  // namespace tenon

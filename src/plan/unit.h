@@ -1,0 +1,40 @@
+// A group cut out of its model, so that equal groups give equal kernels.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+#include "plan/fusion.h"
+
+namespace tenon {
+
+/// All that a generator sees. It holds no weight, and no name from the model but in its origins.
+struct Unit {
+  Generator generator = Generator::loops;
+  Graph graph;  ///< Its inputs, then its outputs, are the kernel's buffers. Its symbols are the kernel's parameters.
+  NodeId anchor;
+  size_t parameter_count = 0;
+};
+
+/// A unit and how the model calls it.
+struct Call {
+  Unit unit;
+  std::string key;                ///< A hash of the unit's content.
+  std::vector<NodeId> arguments;  ///< The model's node for each input of the unit.
+  std::vector<NodeId> results;
+  std::vector<Size> parameters;  ///< The model's size for each parameter.
+};
+
+/// The name of a unit's parameter.
+std::string parameter_name(size_t position);
+/// The number of threads of a run. A kernel may divide its work by it, but not round by it.
+Size thread_count();
+
+/// Cuts `group` out of `graph`.
+Call extract(const Graph& graph, const Group& group);
+
+/// `size`, which is in terms of the unit's parameters, in terms of the model's sizes.
+Size in_model_terms(const Call& call, const Size& size);
+
+}  // namespace tenon
