@@ -16,6 +16,8 @@ struct Access {
 
 Value as_indices(Value indices) {
   if (!is_integer(indices.dtype())) fail("indices must be integers, but these are {}", to_string(indices.type()));
+  // A huge u64 must stay out of range, and not wrap round to count from the end.
+  if (indices.dtype() == DType::u64) indices = minimum(indices, 0x1p62);
   return cast(indices, DType::i64);
 }
 

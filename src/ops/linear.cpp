@@ -31,11 +31,11 @@ Value matmul(Value a, Value b) {
   if (a.rank() == 0 || b.rank() == 0) fail("matmul needs at least one axis on each side, but got {}", operands());
   if (a.dtype() != b.dtype() || a.dtype() == DType::boolean)
     fail("matmul needs numbers of one type, but got {}", operands());
+  if (const Size& depth = b.size(b.rank() == 1 ? 0 : -2); a.size(-1) != depth) {
+    a = with_size(a, -1, depth, "matmul needs equal inner sizes, but {0} is not {1} in " + operands());
+  }
   if (b.rank() == 1) return squeeze(matmul(a, unsqueeze(b, -1)), -1);
   if (a.rank() == 1) return squeeze(matmul(unsqueeze(a, 0), b), -2);
-  if (a.size(-1) != b.size(-2)) {
-    a = with_size(a, -1, b.size(-2), "matmul needs equal inner sizes, but {0} is not {1} in " + operands());
-  }
   const Shape batch = broadcast_shapes(*a.graph, batch_of(a), batch_of(b));
   a = with_batch(a, batch);
   // One matrix for the whole batch makes the batch into more rows.
