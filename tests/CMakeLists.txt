@@ -26,6 +26,8 @@ tenon_tests(ops test_common)
 
 tenon_tests(formats tenon_formats)
 
+tenon_tests(onnx tenon_onnx tenon_reference)
+
 tenon_tests(runtime tenon_runtime)
 
 tenon_tests(driver tenon_driver test_common)

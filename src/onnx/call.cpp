@@ -21,7 +21,7 @@ std::string_view name_of(Kind kind) {
 }
 
 [[noreturn]] void refuse_unknown(Value x, std::string_view what) {
-  fail("its {}, {}, must be known when the model is compiled; one that depends on run-time data is not supported", what,
+  fail("its {} ({}) must be known when the model is compiled; depending on run-time data is not supported", what,
        to_string(x.type()));
 }
 

@@ -2,6 +2,7 @@
 
 #include "onnx/foreign.h"
 #include "onnx/importer.h"
+#include "onnx/plain_sizes.h"
 #include "support/error.h"
 
 namespace tenon::onnx {
@@ -21,7 +22,7 @@ Graph import_model(std::string_view name, std::string_view bytes, Storage storag
     const ModelProto model = recognise(bytes);
     Graph graph;
     Importer(model, storage, graph).run();
-    return graph;
+    return with_plain_sizes(graph);
   } catch (const Error& error) {
     fail("{}: {}", name, error.what());
   }

@@ -59,7 +59,7 @@ int64_t opset_of(const NodeProto& node, const Scope& scope) {
   const auto found = scope.opsets->find(node.domain);
   if (found == scope.opsets->end()) fail("the model imports no opset for the domain '{}'", node.domain);
   if (found->second < 1 || (node.domain.empty() && found->second > kNewestOpset)) {
-    fail("opset {} is not supported; the newest that is, is {}", found->second, kNewestOpset);
+    fail("opset {} is not supported; the newest supported is {}", found->second, kNewestOpset);
   }
   return found->second;
 }

@@ -103,6 +103,11 @@ Value convert(Call& call, DType dtype) {
   return cast(call.input(), dtype);
 }
 
+Value reinterpret(Call& call) {
+  const Value x = call.input();
+  return bitcast(x.dtype() == DType::boolean ? cast(x, DType::u8) : x, dtype_of(call.integer("to")));
+}
+
 constexpr Operator kOperators[] = {
     {"Abs", unary<Function::abs>},
     {"Acos", [](Call& call) { return acos(call.floats()); }},
@@ -113,7 +118,7 @@ constexpr Operator kOperators[] = {
     {"Asinh", [](Call& call) { return asinh(call.floats()); }},
     {"Atan", [](Call& call) { return atan(call.floats()); }},
     {"Atanh", [](Call& call) { return atanh(call.floats()); }},
-    {"BitCast", [](Call& call) { return bitcast(call.input(), dtype_of(call.integer("to"))); }},
+    {"BitCast", reinterpret},
     {"BitShift", bit_shift},
     {"BitwiseAnd", binary<Function::bit_and>},
     {"BitwiseNot", unary<Function::bit_not>},
