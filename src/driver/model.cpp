@@ -12,7 +12,7 @@
 #include "driver/compilation.h"
 #include "driver/executable.h"
 #include "ir/print.h"
-#include "ir/rewrite.h"
+
 #include "opt/specialize.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -74,19 +74,12 @@ Graph usual_graph(const Graph& source, const CompileOptions& options) {
   return specialize(graph, usual_assumptions(graph));
 }
 
-Tensor owned_copy(const Tensor& tensor) {
-  Tensor copy = tensor.clone();
-  tensor.evict(0, tensor.bytes());
-  return copy;
-}
-
-/// The graph with its constants in memory of their own, so that its file may change.
-Graph detached(const Graph& graph) {
-  return rewrite(graph, [](Rewriting& rewriting, NodeId id) {
-    Node node = rewriting.carry(id);
-    if (node.op == Op::constant) node.tensor = owned_copy(node.tensor);
-    return rewriting.to.add(std::move(node));
-  });
+/// Throws an `Error` if a constant lies in a file that has been written to since it was opened.
+void require_intact(const Graph& graph) {
+  for (int32_t index = 0; index < graph.size(); ++index) {
+    if (graph[{index}].tensor.is_intact()) continue;
+    fail("these inputs replace a default or broadcast a size of 1, for which the model must be compiled again, but its file has changed");
+  }
 }
 
 bool same_values(const Tensor& first, const Tensor& second) {
@@ -110,7 +103,7 @@ struct Model::State {
   std::vector<Input> defaults;  ///< For each input.
   std::vector<bool> folded;     ///< For each input, whether the usual executable holds its default as a constant.
   Assumptions usual;
-  std::vector<std::pair<Axis, Axis>> assumed_equal;
+  std::map<std::string, Axis> symbols;
   std::shared_ptr<const Executable> executable;
 
   std::mutex mutex;                                                            ///< Guards the rest.
@@ -132,7 +125,8 @@ struct Model::State {
     if (known != unusual.end()) {
       unusual.splice(unusual.begin(), unusual, known);
     } else {
-      Assumptions assumptions = usual;
+      require_intact(source);
+Assumptions assumptions = usual;
       if (departure.unequal_sizes) assumptions.symbols.clear();
       for (const std::string& name : departure.given_defaults) assumptions.defaulted.erase(name);
       unusual.emplace_front(departure, compile(source, assumptions));
@@ -160,6 +154,16 @@ struct Model::State {
     return given;
   }
 
+  /// Whether the sizes are as assumed. Inputs of the wrong rank count as usual, since any executable refuses them.
+  bool has_usual_sizes(const std::vector<const Tensor*>& given) const {
+    SymbolValues values;
+    for (const auto& [name, place] : symbols) {
+      if (place.axis >= given[place.input]->extents().size()) return true;
+      values[name] = given[place.input]->extents()[place.axis];
+    }
+    return std::ranges::all_of(usual.symbols, [&](const auto& entry) { return substitute(entry.second, values) == values.at(entry.first); });
+  }
+
   /// Completes `given` with defaults, drops those that are constants, and tells how the run departs from the usual.
   Departure settle(std::vector<const Tensor*>& given) const {
     Departure departure;
@@ -174,13 +178,8 @@ struct Model::State {
       if (folded[input] && given[input] != nullptr) departure.given_defaults.insert(fallback.name);
       if (!folded[input] && given[input] == nullptr) given[input] = &*fallback.default_value;
     }
-    for (const auto& [first, second] : assumed_equal) {
-      const Extents& left = given[first.input]->extents();
-      const Extents& right = given[second.input]->extents();
-      departure.unequal_sizes |=
-          first.axis < left.size() && second.axis < right.size() && left[first.axis] != right[second.axis];
-    }
-    std::erase(given, nullptr);
+    departure.unequal_sizes = !usual.symbols.empty() && !has_usual_sizes(given);
+std::erase(given, nullptr);
     return departure;
   }
 };
@@ -191,21 +190,17 @@ Model::Model(const Graph& graph, const CompileOptions& options) : state_(std::ma
   Graph source = with_dims(graph, options.dims);
   for (size_t position = 0; position < source.inputs().size(); ++position) {
     const Input& input = source.inputs()[position];
-    if (input.default_value) source.set_default(position, owned_copy(*input.default_value));
+    if (input.default_value && (input.pinned || !can_default(source, input))) source.set_default(position, input.default_value->clone());
     state.inputs.push_back({input.name, source[input.node].type, input.default_value.has_value()});
     state.folded.push_back(can_default(source, input));
   }
   for (const Output& output : source.outputs()) state.outputs.push_back({output.name, source[output.node].type});
   state.defaults = source.inputs();
   state.usual = usual_assumptions(source);
-  const std::map<std::string, Axis> sources = symbol_sources(source);
-  for (const auto& [name, leader] : state.usual.symbols)
-    state.assumed_equal.emplace_back(sources.at(name), sources.at(leader.atom()->name));
-
-  const bool could_depart = !state.usual.symbols.empty() || !state.usual.defaulted.empty();
-  if (could_depart) state.source = detached(source);
-  state.executable = state.compile(could_depart ? state.source : source, state.usual);
-  state.stats.kernels = plan().kernels;
+  state.symbols = symbol_sources(source);
+  state.executable = state.compile(source, state.usual);
+  if (!state.usual.symbols.empty() || !state.usual.defaulted.empty()) state.source = std::move(source);
+state.stats.kernels = plan().kernels;
   state.stats.fallback_nodes = plan().fallback_nodes;
   state.options.dump = nullptr;
 }

@@ -33,7 +33,8 @@ struct StepTime {
   double end = 0;
 };
 
-/// Native code and weights, which serve every size of input. It keeps nothing of the files that it came from.
+/// Native code and weights, which serve every size of input. It reads its file again only to compile for a run that
+/// replaces an input's default, or in which sizes with different names broadcast because one is 1.
 class Model {
  public:
   /// Compiles `graph` and loads its weights.

@@ -111,7 +111,7 @@ void add_pack(const Graph& graph, const Node& pack, char* destination, Jobs& job
         jobs.emplace_back([source, block, target] { pack_block(*source, block, target); });
       }
     }
-    destination += round_up(width, kPanelWidth).offset() * depth * kElement;
+    destination += round_up(width, kWidestTile).offset() * depth * kElement;
   }
 }
 

@@ -68,6 +68,8 @@ class Tensor {
   Tensor clone() const;
   /// Says that `length` bytes from `offset` will not be read again soon, so that a file's pages can leave memory.
   void evict(int64_t offset, int64_t length) const;
+  /// Whether the data is still what it was. It may not be if it lies in a file.
+  bool is_intact() const { return file_ == nullptr || file_->is_unchanged(); }
 
  private:
   static Tensor copy_of(DType dtype, Extents extents, std::span<const std::byte> bytes);

@@ -60,7 +60,7 @@ Value define_conv(Value x, Value weights, const Convolution& convolution) {
 }
 
 Value define_pack(Value b) {
-  const Size panels = ceil_div(b.size(-1), kPanelWidth);
+  const Size panels = ceil_div(b.size(-1), kWidestTile) * (kWidestTile / kPanelWidth);
   Shape after(b.rank(), 0);
   after.back() = panels * kPanelWidth - b.size(-1);
   Shape split = b.shape();

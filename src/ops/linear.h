@@ -9,6 +9,8 @@ namespace tenon {
 
 /// The columns in one panel of a packed operand: a cache line of f32, on every target.
 constexpr int64_t kPanelWidth = 16;
+/// The columns of a packed operand are padded to a multiple of this, which is the widest tile on any target.
+constexpr int64_t kWidestTile = 64;
 
 /// The primitive: a[batch..., rows..., k] times b[batch..., k, n], whose batch sizes are already equal.
 Value contract(Value a, Value b);

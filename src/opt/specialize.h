@@ -18,8 +18,8 @@ struct Assumptions {
 /// The graph for the runs that meet the assumptions.
 Graph specialize(const Graph& graph, const Assumptions& assumptions);
 
-/// For each symbol that is broadcast with others, the one of them that stands for all. Such sizes are nearly always
-/// equal, and knowing so spares every kernel the case that one is 1.
+/// Replacements for symbols under which sizes that are broadcast together are equal. They nearly always are, and
+/// knowing so spares every kernel the case that one is 1. No replaced symbol appears in a replacement.
 std::map<std::string, Size> symbols_that_meet(const Graph& graph);
 
 }  // namespace tenon

@@ -9,6 +9,31 @@
 
 namespace tenon {
 
+namespace {
+
+/// The group's nodes in an order that depends only on how they are connected: operands first, from left to right.
+std::vector<NodeId> canonical_order(const Graph& graph, const Group& group) {
+  std::set<NodeId> unvisited(group.nodes.begin(), group.nodes.end());
+  std::vector<NodeId> order;
+  std::vector<std::pair<NodeId, size_t>> path;
+  for (const NodeId result : group.results) {
+    if (unvisited.erase(result) > 0) path.emplace_back(result, 0);
+    while (!path.empty()) {
+      const auto [id, position] = path.back();
+      ++path.back().second;
+      if (position == graph[id].operands.size()) {
+        order.push_back(id);
+        path.pop_back();
+      } else if (unvisited.erase(graph[id].operands[position]) > 0) {
+        path.emplace_back(graph[id].operands[position], 0);
+      }
+    }
+  }
+  return order;
+}
+
+}  // namespace
+
 std::string parameter_name(size_t position) { return "p" + std::to_string(position); }
 
 Size thread_count() { return Size::symbol("$threads"); }
@@ -25,8 +50,8 @@ Call extract(const Graph& graph, const Group& group) {
 
   Graph& inner = call.unit.graph;
   std::map<NodeId, NodeId> counterparts;
-  for (const NodeId id : group.nodes) {
-    Node node = graph[id];
+  for (const NodeId id : canonical_order(graph, group)) {
+ Node node = graph[id];
     for (NodeId& operand : node.operands) {
       if (!counterparts.contains(operand)) {
         const Type type = substitute(Node{.type = graph[operand].type}, by_parameter).type;

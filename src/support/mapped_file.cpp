@@ -7,10 +7,16 @@
 
 #include <cerrno>
 #include <cstring>
+#include <filesystem>
 
 #include "support/error.h"
 
 namespace tenon {
+namespace {
+
+int64_t time_written(const struct stat& status) { return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec; }
+
+}  // namespace
 
 std::shared_ptr<const MappedFile> MappedFile::open(const std::string& path) {
   const int descriptor = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -28,11 +34,20 @@ std::shared_ptr<const MappedFile> MappedFile::open(const std::string& path) {
   if (address == MAP_FAILED) fail("cannot read {}: {}", path, std::strerror(errno));
   file->address_ = address;
   file->size_ = status.st_size;
+  file->path_ = std::filesystem::absolute(path);
+  file->inode_ = status.st_ino;
+  file->written_ = time_written(status);
   return file;
 }
 
 MappedFile::~MappedFile() {
   if (address_ != nullptr) munmap(address_, size_);
+}
+
+bool MappedFile::is_unchanged() const {
+  struct stat status{};
+  if (stat(path_.c_str(), &status) != 0 || status.st_ino != inode_) return true;
+  return status.st_size == size_ && time_written(status) == written_;
 }
 
 void MappedFile::evict(std::string_view part) const {

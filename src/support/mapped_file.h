@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -23,12 +24,17 @@ class MappedFile {
 
   /// Takes `part` of the content out of the process's resident memory. It stays readable.
   void evict(std::string_view part) const;
+  /// Whether nobody has written to the file since it was opened. Removing or replacing it does no harm.
+  bool is_unchanged() const;
 
  private:
   MappedFile() = default;
 
   void* address_ = nullptr;
   size_t size_ = 0;
+  std::string path_;
+  uint64_t inode_ = 0;
+  int64_t written_ = 0;  ///< In nanoseconds.
 };
 
 }  // namespace tenon

@@ -158,16 +158,16 @@ class AttentionGenerator {
   void multiply(const Product& product, const std::function<void(const Size& row, const Size& column, Reg sum)>& use) {
     k_.for_each(ceil_div(product.columns, product.width), [&](const Size& strip) {
       k_.for_each(tiles_, [&](const Size& tile) {
-        TileOperands operands{.lanes = lanes_, .depth = product.depth, .unroll = mod(product.depth, 2) == 0 ? 2 : 1};
+        TileOperands operands{.panels = in_panels(product.panels, product.panel_depth, 0, strip * product.width),
+                              .panel_stride = product.panel_depth * kPanelWidth,
+                              .columns = product.width,
+                              .lanes = lanes_,
+                              .depth = product.depth,
+                              .unroll = mod(product.depth, 2) == 0 ? 2 : 1};
         for (int row = 0; row < kTileRows; ++row) {
           operands.rows.push_back(k_.advance(product.rows, (tile * kTileRows + row) * product.row_stride));
         }
-        for (int64_t column = 0; column < product.width; column += lanes_) {
-          operands.vectors.push_back(in_panels(product.panels, product.panel_depth, 0, strip * product.width + column));
-        }
-        multiply_tile(k_, operands, [&](int row, int vector, Reg sum) {
-          use(tile * kTileRows + row, strip * product.width + vector * lanes_, sum);
-        });
+        multiply_tile(k_, operands, [&](int row, int64_t column, Reg sum) { use(tile * kTileRows + row, strip * product.width + column, sum); });
       });
     });
   }

@@ -19,8 +19,6 @@ int64_t knob(const char* name, int64_t otherwise) {
 
 /// The rows of the tile that finishes a block where full tiles would waste more.
 constexpr int kShortTileRows = 4;
-/// The columns of a single row's tile, which needs this many sums to keep the multipliers busy.
-constexpr int64_t kSingleRowColumns = 64;
 
 class ContractionGenerator {
  public:
@@ -37,7 +35,7 @@ class ContractionGenerator {
     row_shape_ = {first_row_axis, left.end() - 1};
     depth_ = left.back();
     columns_ = node_.shape().back();
-    panels_ = ceil_div(columns_, kPanelWidth);
+    panels_ = graph_.operand(node_, 1).shape().end()[-3];
   }
 
   Kernel run() {
@@ -117,67 +115,61 @@ class ContractionGenerator {
     });
   }
 
-  /// Where a row's chunk starts. A row past the block's end reads the last one again.
+  /// Where a row's chunk starts.
   Reg row_address(const Size& row) {
-    const Size clamped = min(row, row_span_.length - 1);
-    if (!in_place_) return k_.advance(staged_, clamped * chunk_size_);
-    const Location start = *locate_element(graph_, node_.operands[0], position_of(whole_row(clamped), 0));
+    if (!in_place_) return k_.advance(staged_, row * chunk_size_);
+    const Location start = *locate_element(graph_, node_.operands[0], position_of(row_span_.start + row, 0));
     return k_.advance(k_.buffer(start.input), start.offset + depth_span_.start);
   }
 
-  /// Where a chunk of a panel starts. A panel past the end reads the last one again.
-  Reg panel_address(const Size& panel, const Size& chunk) {
-    const Size number = batch_ * panels_ + min(panel, panels_ - 1);
-    return k_.advance(k_.buffer(graph_.operand(node_, 1).integers[0]),
-                      (number * depth_ + chunk * chunk_size_) * kPanelWidth);
+  /// Where a chunk of the panel that holds a column of the block starts.
+  Reg panel_address(const Size& column, const Size& chunk) {
+    const Size panel = batch_ * panels_ + floor_div(column_span_.start + column, kPanelWidth);
+    return k_.advance(k_.buffer(graph_.operand(node_, 1).integers[0]), (panel * depth_ + chunk * chunk_size_) * kPanelWidth);
   }
 
-  Size panel_at(const Size& column) const { return floor_div(column_span_.start + column, kPanelWidth); }
-
-  /// Adds a tile to the sums, from a row and a column of the block.
-  void multiply(const Size& row, int rows, const Size& column, int64_t columns, TileOperands operands) {
-    for (int offset = 0; offset < rows; ++offset) operands.rows.push_back(row_address(row + offset));
-    for (int64_t offset = 0; offset < columns; offset += lanes_) {
-      const Reg panel = panel_address(panel_at(column) + offset / kPanelWidth, chunk_);
-      operands.vectors.push_back(k_.advance(panel, offset % kPanelWidth));
+  /// Adds a tile to the sums, from a row and a column of the block. In a short tile, a row past the block's end reads
+  /// the last one again.
+  void multiply(const Size& row, int rows, const Size& column, TileOperands tile) {
+    for (int down = 0; down < rows; ++down) {
+      tile.rows.push_back(row_address(rows == kShortTileRows && down > 0 ? min(row + down, row_span_.length - 1) : row + down));
     }
-    operands.lanes = lanes_;
-    operands.depth = depth_span_.length;
-    operands.unroll = rows > 1 && mod(depth_, knob("U", 2)) == 0 ? knob("U", 2) : 1;
-    multiply_tile(k_, operands, [&](int down, int across, Reg sum) {
-      const Reg address = k_.advance(sums_, (row + down) * block_columns_ + column + across * lanes_);
+    tile.panels = panel_address(column, chunk_);
+    tile.panel_stride = depth_ * kPanelWidth;
+    tile.lanes = lanes_;
+    tile.depth = depth_span_.length;
+    tile.unroll = rows == kTileRows && mod(depth_, knob("U", 2)) == 0 ? knob("U", 2) : 1;
+    const Reg corner = k_.advance(sums_, row * block_columns_ + column);
+    multiply_tile(k_, tile, [&](int down, int64_t across, Reg sum) {
+      const Reg address = k_.advance(corner, down * block_columns_ + across);
       k_.store(address, is_one_chunk() ? sum : k_.apply(Function::add, {k_.load(address, lanes_), sum}));
     });
   }
 
+  /// A single row needs the widest tile to have enough sums to keep the multipliers busy.
   void multiply_single_row(const Size& row) {
-    k_.for_each(ceil_div(column_span_.length, kSingleRowColumns),
-                [&](const Size& strip) { multiply(row, 1, strip * kSingleRowColumns, kSingleRowColumns, {}); });
+    k_.for_each(ceil_div(column_span_.length, kWidestTile), [&](const Size& strip) { multiply(row, 1, strip * kWidestTile, {.columns = kWidestTile}); });
   }
 
   /// Runs the tiles down one strip of columns. Between them they ask for the part of the panels that comes next, which
   /// after the task's last strip is the first of the next task.
   void multiply_strip(const Size& strip) {
-    const Size pairs = ceil_div(row_span_.length, 2);
-    const Size short_tiles = min(mod(-pairs, 3), ceil_div(pairs, 2));
-    const Size full_tiles = max(floor_div(pairs - 2 * short_tiles, 3), 0);
+    const Size& rows = row_span_.length;
+    const Size pairs = ceil_div(rows, 2);
+    const Size full_tiles = min(max(floor_div(pairs - 2 * mod(-pairs, 3), 3), 0), floor_div(rows, kTileRows));
+    const Size short_tiles = ceil_div(rows - full_tiles * kTileRows, kShortTileRows);
 
     const int64_t strips = block_columns_ / tile_columns_;
     const Size next_chunk = chunk_ + floor_div(strip + 1, strips);
     const Size next_strip = mod(strip + 1, strips) + floor_div(next_chunk, chunks()) * strips;
+    const Reg next = panel_address(next_strip * tile_columns_, mod(next_chunk, chunks()));
     const Size stride = ceil_div(kPanelWidth, full_tiles + short_tiles);
-    const auto tile = [&](const Size& number, const Size& row, int rows) {
-      TileOperands operands{.prefetch_stride = stride};
-      for (int64_t panel = 0; panel < tile_columns_ / kPanelWidth && knob("PF", 1); ++panel) {
-        const Reg next = panel_address(panel_at(next_strip * tile_columns_) + panel, mod(next_chunk, chunks()));
-        operands.prefetches.push_back(k_.advance(next, number * stride * chunk_size_));
-      }
-      multiply(row, rows, strip * tile_columns_, tile_columns_, std::move(operands));
+    const auto tile = [&](const Size& number, const Size& row, int height) {
+      const Reg prefetch = knob("PF", 1) ? k_.advance(next, number * stride * depth_span_.length) : Reg{};
+      multiply(row, height, strip * tile_columns_, {.columns = tile_columns_, .prefetch = prefetch, .prefetch_stride = stride});
     };
     k_.for_each(full_tiles, [&](const Size& number) { tile(number, number * kTileRows, kTileRows); });
-    k_.for_each(short_tiles, [&](const Size& number) {
-      tile(full_tiles + number, full_tiles * kTileRows + number * kShortTileRows, kShortTileRows);
-    });
+    k_.for_each(short_tiles, [&](const Size& number) { tile(full_tiles + number, full_tiles * kTileRows + number * kShortTileRows, kShortTileRows); });
   }
 
   void finish_row(const Size& row) {

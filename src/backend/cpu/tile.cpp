@@ -8,30 +8,37 @@ using namespace kernel;
 
 int tile_vectors(const Target& target) { return (target.vector_registers - 1) / (kTileRows + 1); }
 
-void multiply_tile(Builder& k, const TileOperands& operands, const std::function<void(int, int, Reg)>& use) {
-  const auto& [rows, vectors, lanes, depth, unroll, prefetches, prefetch_stride] = operands;
-  const Regs zeros(rows.size() * vectors.size(), k.constant(DType::f32, 0, lanes));
-  const Regs sums = k.fold(floor_div(depth, unroll), zeros, [&](const Size& turn, Regs partial) {
-    for (const Reg address : operands.prefetches)
-      k.prefetch(k.advance(address, turn * operands.unroll * operands.prefetch_stride));
-    for (int part = 0; part < operands.unroll; ++part) {
-      const Size step = turn * operands.unroll + part;
+void multiply_tile(Builder& k, const TileOperands& tile, const std::function<void(int, int64_t, Reg)>& use) {
+  const size_t count = tile.rows.size() * tile.columns / tile.lanes;
+  // The loop carries the sums, then the addresses that move by more than an instruction can scale the counter.
+  Regs initial(count, k.constant(DType::f32, 0, tile.lanes));
+  initial.push_back(tile.panels);
+  if (tile.prefetch.valid()) initial.push_back(tile.prefetch);
+  const Regs sums = k.fold(floor_div(tile.depth, tile.unroll), initial, [&](const Size& turn, Regs carried) {
+    for (int part = 0; part < tile.unroll; ++part) {
       Regs right;
-      for (const Reg vector : operands.vectors)
-        right.push_back(k.load(k.advance(vector, step * kPanelWidth), operands.lanes));
-      Reg* sum = partial.data();
-      for (const Reg row : operands.rows) {
-        const Reg left = k.load(k.advance(row, step), 1);
+      for (int64_t column = 0; column < tile.columns; column += tile.lanes) {
+        const Size offset = column / kPanelWidth * tile.panel_stride + part * kPanelWidth + column % kPanelWidth;
+        right.push_back(k.load(k.advance(carried[count], offset), tile.lanes));
+      }
+      Reg* sum = carried.data();
+      for (const Reg row : tile.rows) {
+        const Reg left = k.load(k.advance(row, turn * tile.unroll + part), 1);
         for (const Reg vector : right) {
           *sum = k.apply(Function::fma, {left, vector, *sum});
           ++sum;
         }
       }
     }
-    return partial;
+    carried[count] = k.advance(carried[count], tile.unroll * kPanelWidth);
+    if (!tile.prefetch.valid()) return carried;
+    for (int64_t panel = 0; panel < tile.columns / kPanelWidth; ++panel) k.prefetch(k.advance(carried.back(), panel * tile.panel_stride));
+    carried.back() = k.advance(carried.back(), k.index(k.value(tile.unroll * tile.prefetch_stride), INT32_MAX));
+    return carried;
   });
-  for (int row = 0; row < rows.size(); ++row) {
-    for (int vector = 0; vector < vectors.size(); ++vector) use(row, vector, sums[row * vectors.size() + vector]);
+  const Reg* sum = sums.data();
+  for (int row = 0; row < tile.rows.size(); ++row) {
+    for (int64_t column = 0; column < tile.columns; column += tile.lanes) use(row, column, *sum++);
   }
 }
 

@@ -16,19 +16,21 @@ int tile_vectors(const Target& target);
 
 /// The operands of a tile, at the start of the summed axis.
 struct TileOperands {
-  kernel::Regs rows;     ///< Along each, elements are adjacent.
-  kernel::Regs vectors;  ///< Along each, vectors are `kPanelWidth` elements apart.
+  kernel::Regs rows;   ///< Along each, elements are adjacent.
+  kernel::Reg panels;  ///< The first panel.
+  Size panel_stride;   ///< The elements from one panel to the next.
+  int64_t columns = 0;
   int lanes = 0;
   Size depth;
   int unroll = 1;  ///< Divides the depth.
-  /// Memory to ask for meanwhile, and by how many elements each address moves for a step of depth.
-  kernel::Regs prefetches;
+  /// Panels to ask for meanwhile, if any, and by how many elements to move through them for each step of depth.
+  kernel::Reg prefetch;
   Size prefetch_stride;
 };
 
-/// Sums the products of each row and each vector, by FMA in order of depth, and gives each sum to `use`.
-void multiply_tile(kernel::Builder& k, const TileOperands& operands,
-                   const std::function<void(int row, int vector, kernel::Reg sum)>& use);
+/// Sums the products of each row and each column, by FMA in order of depth, and gives each vector of sums to `use`.
+void multiply_tile(kernel::Builder& k, const TileOperands& tile,
+                   const std::function<void(int row, int64_t column, kernel::Reg sum)>& use);
 
 /// How many rows of `rows` each task takes, if `other_tasks` is the number of tasks for each block of rows. It is a
 /// multiple of `kTileRows` and at most `most`, and is smaller where the threads would otherwise lack work.
