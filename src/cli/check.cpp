@@ -2,8 +2,8 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/model_arguments.h"
+#include "driver/feeds.h"
 #include "support/display.h"
-#include "support/error.h"
 
 namespace tenon::cli {
 namespace {

@@ -120,7 +120,7 @@ std::vector<NamedTensor> InputArguments::feeds(const Graph& graph, const SymbolV
   const std::vector<Port> ports = inputs_of(graph);
   if (files.empty()) {
     const Progress progress("making inputs");
-    std::vector<NamedTensor> feeds = random_feeds(ports, {seed, dims, graph.requirements()});
+    std::vector<NamedTensor> feeds = random_feeds(graph, {seed, dims});
     announce_random(ports, feeds, seed);
     return feeds;
   }

@@ -1,5 +1,6 @@
 #include "cli/main.h"
 
+#include <array>
 #include <csignal>
 #include <new>
 
@@ -44,6 +45,7 @@ std::string overview() {
 void dispatch(std::span<const char* const> arguments, std::string& help) {
   const std::string first = arguments[0];
   if (first == "--version") return print("tenon " TENON_VERSION "\n");
+  if (first == "help" && arguments.size() > 1) return dispatch(std::array{arguments[1], "--help"}, help);
   if (first == "--help" || first == "-h" || first == "help") return print(overview());
   const Command& command = row_named("command", first, kCommands);
   help = fmt::format("tenon {} --help", command.name);

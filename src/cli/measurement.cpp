@@ -79,8 +79,8 @@ std::string measurement_text(const Measurement& measurement) {
   const auto bytes = [](int64_t value) { return quantity(static_cast<double>(value), "B"); };
   Table table("<<", "");
   table.add({"model", measurement.model});
-  table.add({"machine", fmt::format("back end {}, target {}, {}", measurement.backend, measurement.target,
-                                    counted(measurement.threads, "thread"))});
+  table.add({"device", fmt::format("{}, {}", device_text(measurement.backend, measurement.target),
+                                   counted(measurement.threads, "thread"))});
   std::string label = "inputs";
   for (const auto& [name, tensor] : measurement.feeds) {
     table.add({std::exchange(label, ""), fmt::format("{}: {}", name, describe(tensor.dtype(), tensor.extents()))});
@@ -94,8 +94,8 @@ std::string measurement_text(const Measurement& measurement) {
                                     seconds(measurement.latency(0)), seconds(measurement.latency(0.9)),
                                     counted(std::ssize(measurement.latencies), "run"))});
   if (measurement.flops > 0) {
-    table.add({"products", fmt::format("{} at {}", quantity(measurement.flops, "FLOP"),
-                                       rate(measurement.flops, measurement.latency(0.5), "FLOP"))});
+    table.add({"matmuls", fmt::format("{} at {}", quantity(measurement.flops, "FLOP"),
+                                      rate(measurement.flops, measurement.latency(0.5), "FLOP"))});
   }
   table.add({"memory", fmt::format("{} peak, with {} of weights and {} of arena", bytes(measurement.peak_bytes),
                                    bytes(measurement.weight_bytes), bytes(measurement.arena_bytes))});

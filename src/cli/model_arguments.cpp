@@ -67,20 +67,6 @@ Model ModelArguments::compile(const Graph& graph) const {
   return {graph, options};
 }
 
-std::vector<Port> inputs_of(const Graph& graph) {
-  std::vector<Port> ports;
-  for (const Input& input : graph.inputs()) {
-    ports.push_back({input.name, graph[input.node].type, input.default_value.has_value()});
-  }
-  return ports;
-}
-
-std::vector<Port> outputs_of(const Graph& graph) {
-  std::vector<Port> ports;
-  for (const Output& output : graph.outputs()) ports.push_back({output.name, graph[output.node].type});
-  return ports;
-}
-
 std::string quoted_list(const std::vector<std::string>& names) {
   if (names.empty()) return "none";
   const auto shown = std::span(names).first(std::min(names.size(), kLongestList));

@@ -28,10 +28,6 @@ struct ModelArguments {
   Model compile(const Graph& graph) const;
 };
 
-/// The ports that `graph` will have once it is compiled.
-std::vector<Port> inputs_of(const Graph& graph);
-std::vector<Port> outputs_of(const Graph& graph);
-
 /// The names, each in quotes, leaving out the end of a long list.
 std::string quoted_list(const std::vector<std::string>& names);
 

@@ -61,6 +61,9 @@ void Parser::parse() {
     throw HelpShown{};
   } catch (const CLI::ExtrasError&) {
     misuse("unexpected argument '{}'", state_->app.remaining().at(0));
+  } catch (const CLI::ArgumentMismatch& error) {
+    const std::string_view message = error.what();
+    misuse("{} needs a value", message.substr(0, message.find(':')));
   } catch (const CLI::ParseError& error) {
     throw UsageError(error.what());
   }

@@ -3,6 +3,7 @@
 #include "cli/console.h"
 #include "cli/inputs.h"
 #include "cli/outputs.h"
+#include "driver/feeds.h"
 
 namespace tenon::cli {
 namespace {

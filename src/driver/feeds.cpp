@@ -5,6 +5,7 @@
 #include <numbers>
 #include <random>
 
+#include "opt/specialize.h"
 #include "support/error.h"
 
 namespace tenon {
@@ -53,7 +54,21 @@ std::set<std::string> symbols_in(std::span<const Size> sizes) {
   return names;
 }
 
-SymbolValues default_sizes(std::span<const Port> ports, SymbolValues sizes) {
+/// A mask usually has the shape of what it masks, even where an exporter has named its sizes anew.
+void copy_given_sizes(const Shape& from, const Shape& to, const SymbolValues& given, SymbolValues& sizes) {
+  if (from.size() != to.size()) return;
+  for (size_t axis = 0; axis < from.size(); ++axis) {
+    const std::string* source = symbol_name(from[axis]);
+    const std::string* name = symbol_name(to[axis]);
+    if (source != nullptr && name != nullptr && given.contains(*source)) sizes.emplace(*name, given.at(*source));
+  }
+}
+
+SymbolValues default_sizes(std::span<const Port> ports, const SymbolValues& given) {
+  SymbolValues sizes = given;
+  for (const Port& from : ports) {
+    for (const Port& to : ports) copy_given_sizes(from.type.shape, to.type.shape, given, sizes);
+  }
   for (const Port& port : ports) {
     const std::string* batch = port.type.rank() > 1 ? symbol_name(port.type.shape[0]) : nullptr;
     if (batch != nullptr) sizes.emplace(*batch, 1);
@@ -67,36 +82,70 @@ bool is_broken(const Requirement& requirement, const SymbolValues& sizes) {
          Truth::no;
 }
 
-/// Gives `names` the least common value that meets the last of `requirements` and breaks none of the others.
-bool meet_last(std::span<const Requirement> requirements, std::span<const std::string> names, SymbolValues& sizes) {
-  SymbolValues trial = sizes;
-  const auto newly_broken = [&](const Requirement& other) {
-    return is_broken(other, trial) && !is_broken(other, sizes);
-  };
-  for (int64_t value = 1; value <= kLargestGuess; ++value) {
-    for (const std::string& name : names) trial[name] = value;
-    if (is_broken(requirements.back(), trial) || std::ranges::any_of(requirements, newly_broken)) continue;
-    sizes = trial;
-    return true;
+/// Chooses the sizes that the user has left open.
+class SizeChooser {
+ public:
+  SizeChooser(const Graph& graph, const SymbolValues& given)
+      : requirements_(graph.requirements()), given_(given), sizes_(default_sizes(inputs_of(graph), given)) {
+    // Exporters name one size anew for each input. Such names follow the one that is given, if any.
+    std::map<std::string, std::vector<std::string>> groups;
+    for (const auto& [name, leader] : symbols_that_meet(graph)) groups[leader.atom()->name].push_back(name);
+    for (auto& [leader, names] : groups) {
+      names.push_back(leader);
+      const auto chosen = std::ranges::find_if(names, [&](const std::string& name) { return given.contains(name); });
+      for (const std::string& name : names) {
+        if (!given.contains(name)) leaders_[name] = chosen == names.end() ? leader : *chosen;
+      }
+    }
+    follow_leaders(sizes_);
   }
-  return false;
-}
 
-/// Exporters often leave a size open that the weights fix, such as an image's channels, height and width.
-SymbolValues choose_sizes(std::span<const Port> ports, const RandomFeedOptions& options) {
-  SymbolValues sizes = default_sizes(ports, options.dims);
-  for (size_t count = 1; count <= options.requirements.size(); ++count) {
-    const std::span<const Requirement> so_far = options.requirements.first(count);
-    if (!is_broken(so_far.back(), sizes)) continue;
-    std::set<std::string> names = symbols_in(Shape{so_far.back().left, so_far.back().right});
-    std::erase_if(names, [&](const std::string& name) { return options.dims.contains(name); });
-    const std::vector<std::string> open(names.begin(), names.end());
-    bool met = !open.empty() && meet_last(so_far, open, sizes);
-    for (const std::string& name : open) met = met || meet_last(so_far, {&name, 1}, sizes);
-    if (!met) break;  // The run will say which requirement fails.
+  /// Exporters also leave sizes open that the weights fix, such as an image's channels, height and width.
+  SymbolValues choose() && {
+    for (size_t count = 1; count <= requirements_.size(); ++count) {
+      const std::span<const Requirement> so_far = requirements_.first(count);
+      if (!is_broken(so_far.back(), sizes_)) continue;
+      const std::vector<std::string> open = open_names(so_far.back());
+      bool met = !open.empty() && meet_last(so_far, open);
+      for (const std::string& name : open) met = met || meet_last(so_far, {&name, 1});
+      if (!met) break;  // The run will say which requirement fails.
+    }
+    return std::move(sizes_);
   }
-  return sizes;
-}
+
+ private:
+  void follow_leaders(SymbolValues& sizes) const {
+    for (const auto& [name, leader] : leaders_) sizes[name] = sizes.at(leader);
+  }
+
+  std::vector<std::string> open_names(const Requirement& requirement) const {
+    std::vector<std::string> names;
+    for (const std::string& symbol : symbols_in(Shape{requirement.left, requirement.right})) {
+      const std::string& name = leaders_.contains(symbol) ? leaders_.at(symbol) : symbol;
+      if (!given_.contains(name)) names.push_back(name);
+    }
+    return names;
+  }
+
+  /// Gives `names` the least common value that meets the last of `requirements` and breaks none of the others.
+  bool meet_last(std::span<const Requirement> requirements, std::span<const std::string> names) {
+    SymbolValues trial = sizes_;
+    const auto breaks = [&](const Requirement& requirement) { return is_broken(requirement, trial); };
+    for (int64_t value = 1; value <= kLargestGuess; ++value) {
+      for (const std::string& name : names) trial[name] = value;
+      follow_leaders(trial);
+      if (breaks(requirements.back()) || std::ranges::any_of(requirements, breaks)) continue;
+      sizes_ = trial;
+      return true;
+    }
+    return false;
+  }
+
+  std::span<const Requirement> requirements_;
+  const SymbolValues& given_;
+  SymbolValues sizes_;
+  std::map<std::string, std::string> leaders_;
+};
 
 /// By Box and Muller's method, since the standard library's distributions differ between implementations.
 double normal(std::mt19937_64& random) {
@@ -106,6 +155,20 @@ double normal(std::mt19937_64& random) {
 }
 
 }  // namespace
+
+std::vector<Port> inputs_of(const Graph& graph) {
+  std::vector<Port> ports;
+  for (const Input& input : graph.inputs()) {
+    ports.push_back({input.name, graph[input.node].type, input.default_value.has_value()});
+  }
+  return ports;
+}
+
+std::vector<Port> outputs_of(const Graph& graph) {
+  std::vector<Port> ports;
+  for (const Output& output : graph.outputs()) ports.push_back({output.name, graph[output.node].type});
+  return ports;
+}
 
 Tensor convert_feed(const Port& port, Tensor tensor) {
   const DType given = tensor.dtype();
@@ -129,11 +192,11 @@ Tensor convert_feed(const Port& port, Tensor tensor) {
   return result;
 }
 
-std::vector<NamedTensor> random_feeds(std::span<const Port> ports, const RandomFeedOptions& options) {
-  const SymbolValues sizes = choose_sizes(ports, options);
+std::vector<NamedTensor> random_feeds(const Graph& graph, const RandomFeedOptions& options) {
+  const SymbolValues sizes = SizeChooser(graph, options.dims).choose();
   std::mt19937_64 random(options.seed);
   std::vector<NamedTensor> feeds;
-  for (const Port& port : ports) {
+  for (const Port& port : inputs_of(graph)) {
     if (port.has_default) continue;
     const DType dtype = port.type.dtype;
     Tensor tensor = Tensor::allocate(dtype, evaluate(port.type.shape, sizes));

@@ -11,6 +11,10 @@
 
 namespace tenon {
 
+/// The ports that `graph` will have once it is compiled.
+std::vector<Port> inputs_of(const Graph& graph);
+std::vector<Port> outputs_of(const Graph& graph);
+
 /// `tensor` with the element type of `port`, which is the same data if it has that type already. Any number becomes a
 /// float, and integers and bools become one another when every value fits. Anything else is an `Error` that names
 /// the input.
@@ -19,15 +23,15 @@ Tensor convert_feed(const Port& port, Tensor tensor);
 /// What decides random inputs.
 struct RandomFeedOptions {
   uint64_t seed = 0;
-  /// A symbol that is not here is 1 if it leads the axes of an input, as a batch does, and otherwise 32.
+  /// A symbol that is not here follows one that is, if they are broadcast together or are the same axis of inputs of
+  /// one rank. Otherwise it is 1 if it leads the axes of an input, as a batch does, or else 32. Where a requirement
+  /// would then fail, the least sizes that meet it are taken.
   SymbolValues dims;
-  /// The model's conditions on sizes. Where those defaults break one, the least sizes that meet it are taken.
-  std::span<const Requirement> requirements;
 };
 
-/// A random tensor for each of `ports` that has no default. Floats are normal around 0; integers and bools are 0 or 1,
+/// A random tensor for each input that has no default. Floats are normal around 0; integers and bools are 0 or 1,
 /// which nearly any model accepts as an index or a mask. The same options give the same values.
-std::vector<NamedTensor> random_feeds(std::span<const Port> ports, const RandomFeedOptions& options);
+std::vector<NamedTensor> random_feeds(const Graph& graph, const RandomFeedOptions& options);
 
 /// The symbols that the shapes of `ports` depend on.
 std::set<std::string> size_names(std::span<const Port> ports);

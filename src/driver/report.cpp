@@ -74,7 +74,7 @@ void add_step(Table& table, size_t number, const StepSummary& step) {
   table.add({std::to_string(number), step.generator == "interpreter" ? "-" : std::to_string(step.kernel),
              step.generator, operations_text(step)});
   const std::string results = join(step.results, ", ", [](const Type& type) { return to_string(type); });
-  const std::string work = step.flops == 0 ? "" : ", " + amount(step.flops, "FLOP");
+  const std::string work = step.flops.constant() > 0 ? ", " + amount(step.flops, "FLOP") : "";
   table.add({"", "", "", fmt::format("  -> {} in {}{}", results, step.placement, work)});
   if (step.sources.empty()) return;
   const std::string others = step.sources.size() > 1 ? fmt::format(" and {} more", step.sources.size() - 1) : "";
@@ -104,7 +104,7 @@ std::string steps_text(std::span<const StepSummary> steps, size_t first_number) 
 std::string overview_text(const PlanSummary& plan) {
   const Totals totals = totals_of(plan);
   Table table("<<", "");
-  table.add({"device", fmt::format("cpu (back end {}, target {})", plan.backend, plan.target)});
+  table.add({"device", device_text(plan.backend, plan.target)});
   table.add(
       {"code", fmt::format("{}, {}, {}, {}", counted(std::ssize(plan.regions), "region"), counted(totals.steps, "step"),
                            counted(plan.kernels, "distinct kernel"), counted(plan.fallback_nodes, "fallback node"))});
@@ -115,7 +115,7 @@ std::string overview_text(const PlanSummary& plan) {
     table.add({std::exchange(label, ""),
                join(line, ", ", [](const auto& count) { return fmt::format("{} {}", count.second, count.first); })});
   }
-  table.add({"products", amount(totals.flops, "FLOP")});
+  table.add({"matmuls", amount(totals.flops, "FLOP")});
   table.add({"weights", amount(plan.weight_bytes, "B")});
   table.add({"arena", amount(plan.arena_bytes, "B")});
   table.add({"layouts", plan.packed_bytes == 0 ? "all row-major"
@@ -145,8 +145,11 @@ Json step_json(const StepSummary& step) {
 
 }  // namespace
 
+std::string device_text(const std::string& backend, const std::string& target) {
+  return fmt::format("CPU, back end {}{}", backend, target.empty() ? "" : ", target " + target);
+}
+
 std::string operations_text(const StepSummary& step) {
-  if (step.operations.empty()) return "copy";
   Counts counts;
   tally(counts, step.operations);
   return join(counts, ", ", [](const auto& count) {

@@ -14,6 +14,9 @@ std::string plan_text(const PlanSummary& plan);
 /// The plan as one JSON object. A size is a number if it is known at compile time, else its formula as a string.
 std::string plan_json(const PlanSummary& plan);
 
+/// Where a plan runs, given its back end and its target, which the interpreter lacks.
+std::string device_text(const std::string& backend, const std::string& target);
+
 /// What a step computes, briefly: "contract, add, multiply x3".
 std::string operations_text(const StepSummary& step);
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from cli_support import Command
+
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("TENON_BUILD", ROOT / "build" / "release")).resolve()
 
@@ -33,3 +35,10 @@ def plain_build(build):
     if "-fsanitize" in (build / "CMakeCache.txt").read_text():
         pytest.skip("the build has sanitizers")
     return build
+
+
+@pytest.fixture
+def cli(build, tmp_path, monkeypatch):
+    """The `tenon` executable, with an empty folder as the current one."""
+    monkeypatch.chdir(tmp_path)
+    return Command(build / "tenon")
