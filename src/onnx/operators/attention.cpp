@@ -5,6 +5,7 @@
 #include "onnx/tensors.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
+#include "ops/layers.h"
 #include "ops/linear.h"
 #include "ops/movement.h"
 #include "ops/neural.h"
@@ -25,14 +26,6 @@ Value split_heads(Value x, int64_t heads) {
 
 /// The inverse of `split_heads`, for a tensor that had the rank of `like`.
 Value join_heads(Value x, Value like) { return like.rank() == 4 ? x : merge_axes(move_axis(x, 1, 2), 2, 4); }
-
-/// Each head of keys or values, once for each of the queries' heads that share it.
-Value repeat_heads(Value x, const Size& heads) {
-  if (x.size(1) == heads) return x;
-  const Shape shared = {x.size(0), x.size(1), floor_div(heads, x.size(1)), x.size(2), x.size(3)};
-  const Value repeated = merge_axes(broadcast_to(unsqueeze(x, 2), shared), 1, 3);
-  return with_size(repeated, 1, heads, "{1} heads of queries do not divide among the heads of keys and values");
-}
 
 Value add_mask(Call& call, Value scores, Value mask) {
   const bool is_boolean = mask.dtype() == DType::boolean;
@@ -95,15 +88,7 @@ Value rotary_embedding(Call& call) {
     return broadcast_to(unsqueeze(checked, -3), {x.size(0), x.size(1), x.size(2), half});
   };
   const Value cosine = table(1);
-  const Value sine = table(2);
-  const bool interleaved = call.flag("interleaved");
-  const Value first = slice(x, 3, {0, half, interleaved ? 2 : 1});
-  const Value second = slice(x, 3, {interleaved ? 1 : half, half, interleaved ? 2 : 1});
-  const int pair = interleaved ? 4 : 3;
-  const Value real = unsqueeze(cosine * first - sine * second, pair);
-  const Value imaginary = unsqueeze(sine * first + cosine * second, pair);
-  Value y = merge_axes(concat({real, imaginary}, pair), 3, 5);
-  if (y.size(3) != x.size(3)) y = concat({y, slice(x, 3, {2 * half, x.size(3) - 2 * half})}, 3);
+  const Value y = rotate_pairs(x, cosine, table(2), call.flag("interleaved") ? Pairing::interleaved : Pairing::halves);
   return join_heads(cast(y, call.input().dtype()), call.input());
 }
 

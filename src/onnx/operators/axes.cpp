@@ -24,15 +24,6 @@ Integers axes_between(int first, int end) {
   return axes;
 }
 
-Value per_channel(Value vector, Value x) {
-  if (vector.rank() != 1)
-    fail("expected a vector with one value for each channel, but got {}", to_string(vector.type()));
-  vector = with_size(vector, 0, x.size(1), "there are {0} values for {1} channels");
-  Shape shape(x.rank() - 1, 1);
-  shape[0] = x.size(1);
-  return reshape(vector, std::move(shape));
-}
-
 Sequence split(Value x, int64_t axis, const Shape& lengths) {
   Size total = 0;
   for (const Size& length : lengths) {

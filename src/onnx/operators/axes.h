@@ -11,9 +11,6 @@ Integers distinct_axes(Integers axes, int rank);
 /// The axes from `first` up to but excluding `end`.
 Integers axes_between(int first, int end);
 
-/// A vector with an element for each channel of x[n, c, space...], shaped to broadcast against `x`.
-Value per_channel(Value vector, Value x);
-
 /// The parts of `x` with the given lengths along `axis`, which must add up to its size.
 Sequence split(Value x, int64_t axis, const Shape& lengths);
 

@@ -7,6 +7,7 @@
 #include "onnx/operators.h"
 #include "onnx/tensors.h"
 #include "ops/movement.h"
+#include "ops/numeric.h"
 #include "ops/special.h"
 #include "support/error.h"
 
@@ -33,39 +34,8 @@ Value variadic(Call& call) {
   return result;
 }
 
-Value modulo(Call& call) {
-  const Value divisor = call.input(1);
-  const Value rest = remainder(call.input(0), divisor);
-  if (call.flag("fmod")) return rest;
-  return where(is_unequal(rest, 0) & ((rest < 0) ^ (divisor < 0)), rest + divisor, rest);
-}
-
-/// By repeated squaring, since a float would lose the low bits. A negative power is cut towards zero.
-Value integer_power(Value base, Value exponent) {
-  constexpr int kBits = 6;
-  // A greater exponent overflows unless the base is 0, 1 or -1, for which only its parity counts.
-  const Value count = minimum(abs(exponent), (exponent & 1) + ((1 << kBits) - 2));
-  Value result = fill_like(base, 1);
-  Value square = base;
-  for (int bit = 0; bit < kBits; ++bit) {
-    result = where(is_equal(count & (1 << bit), 0), result, result * square);
-    square = square * square;
-  }
-  return where((exponent < 0) & is_unequal(abs(base), 1), 0, result);
-}
-
-Value power(Call& call) {
-  const Value base = call.input(0);
-  const Value exponent = call.input(1);
-  const std::optional<double> known = call.number_if_known(exponent);
-  if (known == 1 || known == 2 || known == 3) {
-    const Value x = widen(broadcast_to(base, broadcast_shapes(call.graph(), base.shape(), exponent.shape())));
-    return cast(known == 1 ? x : known == 2 ? x * x : x * x * x, base.dtype());
-  }
-  if (is_integer(base.dtype()) && is_integer(exponent.dtype())) return integer_power(base, cast(exponent, DType::i64));
-  const bool narrow = is_float(base.dtype()) && base.dtype() != DType::f64 && exponent.dtype() != DType::f64;
-  const DType computed = narrow ? DType::f32 : DType::f64;
-  return cast(pow(cast(base, computed), cast(exponent, computed)), base.dtype());
+Value rest(Call& call) {
+  return call.flag("fmod") ? remainder(call.input(0), call.input(1)) : modulo(call.input(0), call.input(1));
 }
 
 Value sign(Call& call) {
@@ -145,12 +115,12 @@ constexpr Operator kOperators[] = {
     {"Max", variadic<Function::max>},
     {"Mean", [](Call& call) { return variadic<Function::add>(call) / static_cast<double>(call.input_count()); }},
     {"Min", variadic<Function::min>},
-    {"Mod", modulo},
+    {"Mod", rest},
     {"Mul", binary<Function::multiply>},
     {"Neg", unary<Function::negate>},
     {"Not", unary<Function::bit_not>},
     {"Or", binary<Function::bit_or>},
-    {"Pow", power},
+    {"Pow", [](Call& call) { return power(call.input(0), call.input(1), call.number_if_known(call.input(1))); }},
     {"Reciprocal", [](Call& call) { return 1 / call.input(); }},
     {"Round", unary<Function::round>},
     {"Sign", sign},

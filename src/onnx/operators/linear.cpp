@@ -7,6 +7,7 @@
 #include "ops/conv_transpose.h"
 #include "ops/einsum.h"
 #include "ops/elementwise.h"
+#include "ops/layers.h"
 #include "ops/movement.h"
 #include "support/error.h"
 

@@ -1,28 +1,20 @@
 // Losses over classes.
 #include "onnx/operators.h"
 #include "ops/elementwise.h"
-#include "ops/indexing.h"
-#include "ops/movement.h"
+#include "ops/layers.h"
 #include "ops/neural.h"
-#include "ops/reduction.h"
 
 namespace tenon::onnx {
 namespace {
 
 /// The loss for log_probabilities[n, classes, ...] of the targets in the second input, weighted by the third.
 Value likelihood_loss(Call& call, Value log_probabilities) {
-  Graph& graph = call.graph();
-  const Value given = cast(call.input(1), DType::i64);
-  const Value counts = call.has("ignore_index") ? is_unequal(given, size_value(graph, call.integer("ignore_index")))
-                                                : fill(graph, Scalar::of(DType::boolean, 1), given.shape());
-  const Value targets = where(counts, given, 0);
-  const Value chosen = squeeze(take_along(log_probabilities, unsqueeze(targets, 1), 1), 1);
-  const Value weights = call.has(2) ? take(widen(call.input(2)), targets, 0) : fill_like(chosen, 1);
-  Value loss = where(counts, -chosen * weights, 0);
+  LossWeighting weighting;
+  if (call.has(2)) weighting.class_weights = widen(call.input(2));
+  if (call.has("ignore_index")) weighting.ignored_class = call.integer("ignore_index");
   const std::string_view reduction = call.choice("reduction", {"mean", "sum", "none"});
-  if (reduction != "none") loss = sum(loss, {all_axes(loss)});
-  if (reduction == "mean") loss = loss / sum(where(counts, weights, 0), {all_axes(weights)});
-  return cast(loss, call.input().dtype());
+  if (reduction != "mean") weighting.reduction = reduction == "sum" ? Reduction::sum : Reduction::none;
+  return cast(tenon::likelihood_loss(log_probabilities, call.input(1), weighting), call.input().dtype());
 }
 
 Results cross_entropy(Call& call) {

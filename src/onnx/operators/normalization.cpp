@@ -3,6 +3,7 @@
 #include "onnx/operators/axes.h"
 #include "onnx/tensors.h"
 #include "ops/elementwise.h"
+#include "ops/layers.h"
 #include "ops/movement.h"
 #include "ops/neural.h"
 #include "ops/reduction.h"
@@ -65,9 +66,7 @@ Results batch_normalization(Call& call) {
   const double epsilon = call.real("epsilon", kEpsilon);
   const double momentum = call.real("momentum", 0.9);
   const auto normalised = [&](Value centre, Value variance) {
-    const Value scale = cast(call.input(1), x.dtype()) / sqrt(variance + epsilon);
-    const Value y =
-        (x - per_channel(centre, x)) * per_channel(scale, x) + per_channel(cast(call.input(2), x.dtype()), x);
+    const Value y = batch_norm(x, {centre, variance, call.input(1), call.input(2)}, epsilon);
     return reshape(cast(y, given.dtype()), given.shape());
   };
   const Value running_mean = cast(call.input(3), x.dtype());

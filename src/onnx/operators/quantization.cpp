@@ -5,6 +5,7 @@
 #include "onnx/tensors.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
+#include "ops/layers.h"
 #include "ops/movement.h"
 #include "ops/reduction.h"
 #include "support/error.h"
