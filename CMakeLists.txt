@@ -14,6 +14,8 @@ string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
 # Folding must round as generated code does, so the host compiler may not fuse a multiply and an add.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers)
+# g++ 12 wrongly finds overlapping copies inside std::string.
+add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
 # LLVM names libraries that only its unused parts need, such as Z3. Whatever is linked must not depend on them.
 add_link_options(LINKER:--gc-sections,--as-needed)
