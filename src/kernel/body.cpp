@@ -161,7 +161,21 @@ std::optional<Location> locate_element(const Graph& graph, NodeId id, Position p
   return Location{static_cast<size_t>(graph[id].integers[0]), flatten(position, graph[id].shape())};
 }
 
-void store_through_epilogue(Builder& k, const Unit& unit, const Lanes& lanes, Position position, Reg value) {
+void prefetch_sources(Builder& k, const Graph& graph, NodeId id, const Position& position, const Size& moving) {
+  // A node is followed only along the first path to it.
+  std::map<NodeId, Position> waiting = {{id, position}};
+  while (!waiting.empty() && moving.atom() != nullptr) {
+    const auto next = waiting.extract(std::prev(waiting.end()));
+    const Node& node = graph[next.key()];
+    if (node.is_view()) waiting.emplace(node.operands[0], source_position(node, graph.operand(node).shape(), next.mapped()));
+    for (size_t operand = 0; node.op == Op::map && operand < node.operands.size(); ++operand) waiting.emplace(node.operands[operand], next.mapped());
+    if (node.op != Op::input) continue;
+    const Size offset = flatten(next.mapped(), node.shape());
+    if (any_atom(offset, [&](const Atom& atom) { return atom.hash == moving.atom()->hash; })) k.prefetch(k.advance(k.buffer(node.integers[0]), offset));
+  }
+}
+
+Position result_position(const Unit& unit, Position position) {
   // Every path from the anchor moves an element alike, so any one of them tells where it ends up.
   const Graph& graph = unit.graph;
   NodeId current = unit.anchor;
@@ -175,7 +189,12 @@ void store_through_epilogue(Builder& k, const Unit& unit, const Lanes& lanes, Po
     }
     current = {index};
   }
-  Body(k, graph, lanes, {{unit.anchor, [&](const Access&, const Position&) { return value; }}}).store_result(position);
+  return position;
+}
+
+void store_through_epilogue(Builder& k, const Unit& unit, const Lanes& lanes, const Position& position, Reg value) {
+  const Supplier anchor = [&](const Access&, const Position&) { return value; };
+  Body(k, unit.graph, lanes, {{unit.anchor, anchor}}).store_result(result_position(unit, position));
 }
 
 }  // namespace tenon::kernel

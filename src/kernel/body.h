@@ -12,7 +12,7 @@
 namespace tenon::kernel {
 
 /// A sum that is taken one term after another restarts after this many, and adds up the chunks, to stay accurate.
-constexpr int64_t kDepthChunk = 256;
+constexpr int64_t kDepthChunk = 768;
 
 /// Gives a node's value at a position.
 using Supplier = std::function<Reg(const Access& access, const Position& position)>;
@@ -60,7 +60,14 @@ struct Location {
 /// Where the element of `id` at `position` lies, if `id` is just a view of an input.
 std::optional<Location> locate_element(const Graph& graph, NodeId id, Position position);
 
+/// Asks for the elements of the inputs that `id` at `position` is computed from through views and maps, as far as their
+/// place depends on the index `moving`.
+void prefetch_sources(Builder& k, const Graph& graph, NodeId id, const Position& position, const Size& moving);
+
+/// The position in the unit's output of the element that comes from the anchor's element at `position`.
+Position result_position(const Unit& unit, Position position);
+
 /// Computes the output's element that comes from the anchor's element at `position`, which is `value`, and writes it.
-void store_through_epilogue(Builder& k, const Unit& unit, const Lanes& lanes, Position position, Reg value);
+void store_through_epilogue(Builder& k, const Unit& unit, const Lanes& lanes, const Position& position, Reg value);
 
 }  // namespace tenon::kernel

@@ -138,7 +138,7 @@ class ContractionGenerator {
     tile.panel_stride = depth_ * kPanelWidth;
     tile.lanes = lanes_;
     tile.depth = depth_span_.length;
-    tile.unroll = rows == kTileRows && mod(depth_, knob("U", 2)) == 0 ? knob("U", 2) : 1;
+    tile.unroll = rows == kTileRows && mod(depth_, knob("U", 4)) == 0 ? knob("U", 4) : 1;
     const Reg corner = k_.advance(sums_, row * block_columns_ + column);
     multiply_tile(k_, tile, [&](int down, int64_t across, Reg sum) {
       const Reg address = k_.advance(corner, down * block_columns_ + across);
@@ -165,11 +165,24 @@ class ContractionGenerator {
     const Reg next = panel_address(next_strip * tile_columns_, mod(next_chunk, chunks()));
     const Size stride = ceil_div(kPanelWidth, full_tiles + short_tiles);
     const auto tile = [&](const Size& number, const Size& row, int height) {
-      const Reg prefetch = knob("PF", 1) ? k_.advance(next, number * stride * depth_span_.length) : Reg{};
+      if (knob("EP",1)) k_.for_each(height, [&](const Size& down) { prefetch_epilogue(row + down, strip); });
+const Reg prefetch = knob("PF", 1) ? k_.advance(next, number * stride * depth_span_.length) : Reg{};
       multiply(row, height, strip * tile_columns_, {.columns = tile_columns_, .prefetch = prefetch, .prefetch_stride = stride});
     };
     k_.for_each(full_tiles, [&](const Size& number) { tile(number, number * kTileRows, kTileRows); });
     k_.for_each(short_tiles, [&](const Size& number) { tile(full_tiles + number, full_tiles * kTileRows + number * kShortTileRows, kShortTileRows); });
+  }
+
+  /// Asks for what the epilogue will read and write for a row of a strip, so that it need not wait.
+  void prefetch_epilogue(const Size& row, const Size& strip) {
+    const Size target = whole_row(row);
+    const NodeId result = graph_.outputs()[0].node;
+    for (int64_t across = 0; across < tile_columns_; across += kPanelWidth) {
+      const Size column = k_.index(k_.value(column_span_.start + strip * tile_columns_ + across), columns_);
+      const Position position = result_position(unit_, position_of(target, column));
+      k_.prefetch(k_.advance(k_.result(), flatten(position, graph_[result].shape())));
+      prefetch_sources(k_, graph_, result, position, target);
+    }
   }
 
   void finish_row(const Size& row) {
