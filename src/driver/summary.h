@@ -16,6 +16,7 @@ struct StepSummary {
   std::vector<std::string> sources;     ///< The labels of the model's nodes that it computes; the main one is first.
   std::vector<Type> results;
   std::string placement;  ///< Where its result lies: "output" or "arena slot N".
+  std::string layout;     ///< The order of the first result's axes in memory, such as "NHWC".
   Size flops;             ///< Floating-point operations in its matrix products.
   Size bytes;             ///< Bytes in the buffers that it reads and writes.
 };

@@ -10,7 +10,7 @@
 namespace tenon {
 namespace {
 
-enum class Family : uint8_t { boolean, signed_integer, unsigned_integer, floating };
+enum class Family : uint8_t { boolean, signed_integer, unsigned_integer, floating, complex };
 
 struct Traits {
   std::string_view name;
@@ -18,7 +18,7 @@ struct Traits {
   Family family;
 };
 
-constexpr std::array<Traits, 13> kTraits = {{
+constexpr std::array<Traits, 15> kTraits = {{
     {"bool", 1, Family::boolean},
     {"i8", 1, Family::signed_integer},
     {"i16", 2, Family::signed_integer},
@@ -32,6 +32,8 @@ constexpr std::array<Traits, 13> kTraits = {{
     {"bf16", 2, Family::floating},
     {"f32", 4, Family::floating},
     {"f64", 8, Family::floating},
+    {"complex64", 8, Family::complex},
+    {"complex128", 16, Family::complex},
 }};
 
 const Traits& traits(DType dtype) { return kTraits[static_cast<int>(dtype)]; }
@@ -62,6 +64,11 @@ bool is_float(DType dtype) { return traits(dtype).family == Family::floating; }
 bool is_half(DType dtype) { return is_float(dtype) && size_of(dtype) == 2; }
 bool is_signed(DType dtype) { return traits(dtype).family == Family::signed_integer; }
 bool is_integer(DType dtype) { return is_signed(dtype) || traits(dtype).family == Family::unsigned_integer; }
+
+bool is_complex(DType dtype) { return traits(dtype).family == Family::complex; }
+DType part_type(DType dtype) {
+  return !is_complex(dtype) ? dtype : dtype == DType::complex64 ? DType::f32 : DType::f64;
+}
 
 Scalar Scalar::of(DType dtype, double value) {
   if (dtype == DType::f64) return {dtype, std::bit_cast<uint64_t>(value)};

@@ -9,7 +9,23 @@
 namespace tenon {
 
 /// The type of a tensor's elements. A `boolean` is stored as one byte, 0 or 1.
-enum class DType : uint8_t { boolean, i8, i16, i32, i64, u8, u16, u32, u64, f16, bf16, f32, f64 };
+enum class DType : uint8_t {
+  boolean,
+  i8,
+  i16,
+  i32,
+  i64,
+  u8,
+  u16,
+  u32,
+  u64,
+  f16,
+  bf16,
+  f32,
+  f64,
+  complex64,
+  complex128
+};
 
 /// The type's name in Tenon's language, such as "f32" or "bool".
 std::string_view name_of(DType dtype);
@@ -26,6 +42,10 @@ bool is_half(DType dtype);
 bool is_integer(DType dtype);
 /// Whether the type is a signed integer.
 bool is_signed(DType dtype);
+/// Whether the type is a real part followed by an imaginary one. No `Scalar` has such a type.
+bool is_complex(DType dtype);
+/// The type of the parts of a complex type; any other type itself.
+DType part_type(DType dtype);
 
 /// One element: the bytes that a tensor would store, in the low end of `bits`.
 struct Scalar {

@@ -36,6 +36,9 @@ constexpr FunctionTraits kTable[] = {
     {"select", 3, Domain::any, 1},
     {"cast", 1, Domain::any, 1},
     {"bitcast", 1, Domain::any, 0},
+    {"real", 1, Domain::complex, 0},
+    {"imaginary", 1, Domain::complex, 0},
+    {"complex", 2, Domain::floating, 0},
     {"exp", 1, Domain::floating, 20},
     {"softmax_exp", 1, Domain::floating, 14},
     {"log", 1, Domain::floating, 30},
@@ -58,6 +61,7 @@ bool accepts(Function function, DType dtype) {
     case Domain::ordered: return !is_half(dtype);
     case Domain::number: return !is_half(dtype) && dtype != DType::boolean;
     case Domain::floating: return is_float(dtype) && !is_half(dtype);
+    case Domain::complex: return is_complex(dtype);
     case Domain::integer: return is_integer(dtype);
     case Domain::bits: return is_integer(dtype) || dtype == DType::boolean;
   }

@@ -38,7 +38,11 @@ enum class Function : uint8_t {
   select,
   cast,     ///< A float is cut towards zero and saturates in an integer type, where NaN gives 0.
   bitcast,  ///< Between types of one width, other than bool.
-  // The rest are defined by formulas over the above, in ops/math.h.
+            // These three, and all else on complex numbers, are gone before a graph is interpreted or optimised.
+  real,
+  imaginary,
+  complex,  ///< From its real and its imaginary part.
+            // The rest are defined by formulas over the above, in ops/math.h.
   exp,
   softmax_exp,  ///< exp of a number that is not positive, giving 0 in place of a subnormal.
   log,
@@ -58,6 +62,7 @@ enum class Domain : uint8_t {
   floating,  ///< f32 and f64.
   integer,
   bits,  ///< Integers and bool.
+  complex,
 };
 
 /// One row of the table.

@@ -73,6 +73,10 @@ enum class Composite : uint8_t {
   conv,
   pack,             ///< (b[batch..., k, n]) as [batch..., panels, k, kPanelWidth], padded with zeros.
   packed_contract,  ///< (a, pack(b)): the `contract` of a and b.
+  // The three transforms of Winograd's convolution, which ops/winograd.h describes. `integers[0]` is a tile's side.
+  winograd_input,   ///< (x[n, height, width, c]) as [points, n, tiles down, tiles across, c].
+  winograd_filter,  ///< (w[m, c, 3, 3]) as [points, c, m].
+  winograd_output,  ///< (products[points, n, tiles down, tiles across, m]) as [n, `sizes[0]`, `sizes[1]`, m].
 };
 
 std::string_view name_of(Op op);

@@ -5,6 +5,7 @@
 #include "ops/movement.h"
 #include "ops/neural.h"
 #include "ops/reduction.h"
+#include "ops/winograd.h"
 #include "support/error.h"
 
 namespace tenon {
@@ -95,12 +96,15 @@ Value expand(const Node& node, const std::vector<Value>& operands) {
     case Composite::conv: return define_conv(operands[0], operands[1], convolution_of(node));
     case Composite::pack: return define_pack(operands[0]);
     case Composite::packed_contract: return define_packed_contract(operands[0], operands[1], node.sizes[0]);
+    case Composite::winograd_input: return define_winograd_input(operands[0], node.integers[0]);
+    case Composite::winograd_filter: return define_winograd_filter(operands[0], node.integers[0]);
+    case Composite::winograd_output: return define_winograd_output(operands[0], node.integers[0], node.sizes);
   }
   unreachable("every composite has a definition");
 }
 
 bool has_generator(const Graph& graph, const Node& node) {
-  if (!node.is(Composite::attention)) return node.is(Composite::pack) || node.is(Composite::packed_contract);
+  if (!node.is(Composite::attention)) return node.composite >= Composite::pack;
   const auto fits_a_block = [](const Size& features) {
     return features.constant() && features.offset() >= 1 && features.offset() <= 1024;
   };

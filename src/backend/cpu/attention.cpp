@@ -1,7 +1,7 @@
 // The attention generator. A task is a block of queries of one head. It takes the keys a block at a time, with keys
 // along the lanes so that masks are read in runs, and keeps for each query the greatest score so far, the sum of the
 // weights and the weighted sum of the values.
-#include <cstdlib>
+
 #include <limits>
 
 #include "backend/cpu/generators.h"
@@ -19,12 +19,13 @@ constexpr int64_t kKeyBlock = 128;
 /// The distance between rows of scores, with room to close a row's last logical vector.
 constexpr int64_t kScoreStride = kKeyBlock + kLogicalLanes;
 constexpr int64_t kMostQueries = 204;
+/// How many elements of a row are asked for, and how many rows before they are staged.
 constexpr int64_t kLongestPrefetch = 128;
+constexpr int64_t kRowsAhead = 8;
 /// The side of the squares in which keys are transposed.
 constexpr int kSquare = 8;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-int64_t knob(const char* name, int64_t otherwise) { const char* v = getenv(name); return v ? atol(v) : otherwise; }
 int64_t padded(int64_t count, int64_t step) { return (count + step - 1) / step * step; }
 
 class AttentionGenerator {
@@ -55,9 +56,15 @@ class AttentionGenerator {
       key_span_ = piece_of(keys_, kKeyBlock, block);
       stage_keys();
       multiply_keys();
-      k_.for_each(query_span_.length, [&](const Size& row) { if (knob("AP",1)) prefetch_row(2, key_span_.start + min(row, kKeyBlock - 1)); score_row(row); });
+      k_.for_each(query_span_.length, [&](const Size& row) {
+        prefetch_row(2, key_span_.start + min(row, kKeyBlock - 1));
+        score_row(row);
+      });
       update_greatest();
-      k_.for_each(query_span_.length, [&](const Size& row) { if (knob("AP",1)) prefetch_row(1, key_span_.start + kKeyBlock + min(row, kKeyBlock - 1)); weigh_row(row); });
+      k_.for_each(query_span_.length, [&](const Size& row) {
+        prefetch_row(1, key_span_.start + kKeyBlock + min(row, kKeyBlock - 1));
+        weigh_row(row);
+      });
       stage_values();
       multiply_values();
     });
@@ -120,7 +127,7 @@ class AttentionGenerator {
              const std::function<Reg(const Size&, const Size&)>& place) {
     k_.for_each(count, [&](const Size& row) {
       const Size source = k_.index(k_.value(rows.start + min(row, rows.length - 1)), rows.extent);
-if (knob("AS",0)) prefetch_row(operand, rows.start + row + knob("AS",0));
+      prefetch_row(operand, rows.start + row + kRowsAhead);
       for_vectors(k_, {graph_.operand(node_, operand).shape().back()}, lanes_, [&](const Lanes& at) {
         const Reg value =
             k_.splat(Body(k_, graph_, at).evaluate(node_.operands[operand], position_of(source, at.position)), lanes_);
@@ -177,11 +184,13 @@ if (knob("AS",0)) prefetch_row(operand, rows.start + row + knob("AS",0));
                               .columns = product.width,
                               .lanes = lanes_,
                               .depth = product.depth,
-                              .unroll = mod(product.depth, knob("AU",2)) == 0 ? int(knob("AU",2)) : 1};
+                              .unroll = mod(product.depth, 2) == 0 ? 2 : 1};
         for (int row = 0; row < kTileRows; ++row) {
           operands.rows.push_back(k_.advance(product.rows, (tile * kTileRows + row) * product.row_stride));
         }
-        multiply_tile(k_, operands, [&](int row, int64_t column, Reg sum) { use(tile * kTileRows + row, strip * product.width + column, sum); });
+        multiply_tile(k_, operands, [&](int row, int64_t column, Reg sum) {
+          use(tile * kTileRows + row, strip * product.width + column, sum);
+        });
       });
     });
   }

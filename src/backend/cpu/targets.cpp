@@ -21,7 +21,9 @@ std::vector<Target> all_targets() {
 
 std::vector<std::string> target_names() {
   std::vector<std::string> names = {"native"};
-  for (const Target& target : all_targets()) names.push_back(target.name);
+  for (const Target& target : all_targets()) {
+    if (target.name == target.processor) names.push_back(target.name);
+  }
   return names;
 }
 

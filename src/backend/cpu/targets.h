@@ -8,7 +8,7 @@
 
 namespace tenon::cpu {
 
-/// Every name that `find_target` takes.
+/// The names of the targets for users. `find_target` also takes "x86-64-v4-split", which is for tests.
 std::vector<std::string> target_names();
 /// The target with that name, where "native" is the best that this machine runs. Throws an `Error` if there is none.
 Target find_target(const std::string& name);

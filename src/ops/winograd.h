@@ -1,0 +1,32 @@
+// Winograd's minimal filtering for 3 x 3 convolutions. A square tile of the output comes from a tile of the input that
+// is 2 larger, with one product for each point of that, where the plain sum needs 9 for each output.
+#pragma once
+
+#include <vector>
+
+#include "ops/value.h"
+
+namespace tenon {
+
+using Matrix = std::vector<std::vector<double>>;
+
+/// The matrices that take a line of the input and of the filter to the points, and the products to a line of output.
+struct WinogradMatrices {
+  Matrix input;
+  Matrix filter;
+  Matrix output;
+};
+
+/// The matrices for output tiles of side 2 or 4.
+const WinogradMatrices& winograd_matrices(int64_t side);
+
+/// The correlation of x[n, height, width, c], with `before` and `after` zeros around its two axes of space, and
+/// weights[m, c, 3, 3], as [n, height, width, m].
+Value winograd_conv(Value x, Value weights, const Shape& before, const Shape& after, int64_t side);
+
+/// The definitions of the three composites.
+Value define_winograd_input(Value x, int64_t side);
+Value define_winograd_filter(Value weights, int64_t side);
+Value define_winograd_output(Value products, int64_t side, const Shape& space);
+
+}  // namespace tenon
