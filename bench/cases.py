@@ -10,6 +10,7 @@ import numpy as np
 import numpy.typing as npt
 
 Arrays = dict[str, npt.NDArray[Any]]
+Suite = Literal["transformers", "convolutions"]
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tenon-bench"
 
@@ -47,6 +48,22 @@ class Perceptron:
 
 
 @dataclass(frozen=True)
+class Untrained:
+    """A `transformers` class of image models, with seeded weights and these changes to its configuration."""
+
+    loader: str
+    configuration: Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class Segmenter:
+    """A seeded U-Net with this many channels at each level."""
+
+    widths: tuple[int, ...]
+    classes: int
+
+
+@dataclass(frozen=True)
 class Published:
     """An ONNX file on Hugging Face."""
 
@@ -68,7 +85,7 @@ class Model:
     """An ONNX file, and the PyTorch module that says what it must compute."""
 
     name: str
-    module: Pretrained | Perceptron
+    module: Pretrained | Perceptron | Untrained | Segmenter
     onnx: Published | Exported
     inputs: Mapping[str, Input]
     outputs: tuple[str, ...]
@@ -101,13 +118,13 @@ class Case:
 
     model: Model
     sizes: Mapping[str, int]
-    in_mean: bool = True
+    suite: Suite | None = "transformers"  # The geometric mean that it counts towards.
     lengths: tuple[int, ...] = ()  # The sequence lengths at which the growth of memory is measured.
 
     @property
     def name(self) -> str:
-        """The model's name and the sizes, as in "minilm-8x128"."""
-        return f"{self.model.name}-{'x'.join(map(str, self.sizes.values()))}"
+        """The model's name, the batch and any sequence length, as in "minilm-8x128"."""
+        return f"{self.model.name}-{'x'.join(str(self.sizes[axis]) for axis in TOKENS if axis in self.sizes)}"
 
     @property
     def inputs_path(self) -> Path:
@@ -134,6 +151,7 @@ def load_arrays(path: Path) -> Arrays:
 TOKENS = ("batch", "length")
 TEXT = {"input_ids": Input(TOKENS, range(1000, 30000)), "attention_mask": Input(TOKENS, range(1, 2))}
 TEXT_PAIR = TEXT | {"token_type_ids": Input(TOKENS, range(2))}
+IMAGE = {"pixel_values": Input(("batch", 3, 224, 224))}
 
 MINILM = Model(
     "minilm",
@@ -160,7 +178,7 @@ VIT = Model(
     "vit",
     Pretrained("google/vit-base-patch16-224", "ViTForImageClassification"),
     Exported("torchscript"),
-    {"pixel_values": Input(("batch", 3, 224, 224))},
+    IMAGE,
     ("logits",),
 )
 WHISPER = Model(
@@ -171,6 +189,34 @@ WHISPER = Model(
     ("last_hidden_state",),
 )
 MLP = Model("mlp", Perceptron((784, 256, 10)), Exported("torchscript"), {"input": Input(("batch", 784))}, ("logits",))
+RESNET18 = Model(
+    "resnet18",
+    Pretrained("microsoft/resnet-18", "ResNetForImageClassification"),
+    Exported("torchscript"),
+    IMAGE,
+    ("logits",),
+)
+RESNET50 = Model(
+    "resnet50",
+    Pretrained("microsoft/resnet-50", "ResNetForImageClassification"),
+    Exported("torchscript"),
+    IMAGE,
+    ("logits",),
+)
+MOBILENET = Model(
+    "mobilenet",
+    Untrained("MobileNetV2ForImageClassification", {"num_labels": 1000, "tf_padding": False}),
+    Exported("torchscript"),
+    IMAGE,
+    ("logits",),
+)
+UNET = Model(
+    "unet",
+    Segmenter((32, 64, 128, 256), classes=21),
+    Exported("torchscript"),
+    {"image": Input(("batch", 3, "height", "width"))},
+    ("scores",),
+)
 
 CASES = (
     Case(MINILM, {"batch": 1, "length": 16}),
@@ -180,5 +226,10 @@ CASES = (
     Case(GPT2, {"batch": 1, "length": 128}, lengths=(256, 512, 1024)),
     Case(VIT, {"batch": 1}),
     Case(WHISPER, {"batch": 1}),
-    Case(MLP, {"batch": 1}, in_mean=False),
+    Case(MLP, {"batch": 1}, suite=None),
+    Case(RESNET18, {"batch": 1}, suite="convolutions"),
+    Case(RESNET50, {"batch": 1}, suite="convolutions"),
+    Case(RESNET50, {"batch": 8}, suite="convolutions"),
+    Case(MOBILENET, {"batch": 1}, suite="convolutions"),
+    Case(UNET, {"batch": 1, "height": 256, "width": 256}, suite="convolutions"),
 )

@@ -5,7 +5,7 @@ import time
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from bench.cases import Case, load_arrays
+from bench.cases import Case, Suite, load_arrays
 from bench.check import TOLERANCE, Inspection, inspect, relative_error
 from bench.engines import ENGINES, ONNX_RUNTIME, TENON, Engine
 from bench.worker import Loaded, Worker, in_fresh_process
@@ -14,6 +14,7 @@ TURN_SECONDS = 0.3
 TURN_RUNS = 3
 PAUSE_SECONDS = 0.25  # Long enough for the last engine's idle threads to stop spinning.
 COLD_STARTS = 3
+FASTER_PEER = "the faster"
 
 
 @dataclass(frozen=True)
@@ -42,14 +43,16 @@ class Result:
     """Everything measured on one case. Each dictionary is keyed by the engine's name."""
 
     name: str
-    in_mean: bool
+    suite: Suite | None
     inspection: Inspection
     engines: dict[str, Figures]
     load_seconds: dict[str, float]
     peak_bytes_by_length: dict[str, dict[int, int]]
 
     def speedup(self, peer: str) -> float:
-        """How many times as fast as `peer` Tenon is."""
+        """How many times as fast as `peer` Tenon is. `FASTER_PEER` stands for whichever is faster on this case."""
+        if peer == FASTER_PEER:
+            return min(self.speedup(name) for name in self.engines if name != TENON.name)
         return self.engines[peer].seconds / self.engines[TENON.name].seconds
 
     def faults(self) -> list[str]:
@@ -120,4 +123,4 @@ def measure(case: Case, settings: Settings) -> Result:
         for engine in compared
         if case.lengths
     }
-    return Result(case.name, case.in_mean, inspection, figures, cold_starts(case, compared, settings.threads), growth)
+    return Result(case.name, case.suite, inspection, figures, cold_starts(case, compared, settings.threads), growth)

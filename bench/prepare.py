@@ -12,7 +12,8 @@ import numpy as np
 import torch
 import transformers
 
-from bench.cases import CASES, Case, Exported, Model, Perceptron, Published
+from bench import networks
+from bench.cases import CASES, Case, Exported, Model, Perceptron, Pretrained, Published, Segmenter, Untrained
 
 
 class Entry(torch.nn.Module):  # type: ignore[misc]
@@ -22,22 +23,31 @@ class Entry(torch.nn.Module):  # type: ignore[misc]
         super().__init__()
         self.model = model
         source = model.module
+        torch.manual_seed(0)
         if isinstance(source, Perceptron):
-            torch.manual_seed(0)
             layers = [(torch.nn.Linear(*widths), torch.nn.ReLU()) for widths in itertools.pairwise(source.widths)]
             self.inner = torch.nn.Sequential(*itertools.chain(*layers))[:-1]
+        elif isinstance(source, Segmenter):
+            self.inner = networks.UNet(source.widths, source.classes)
+        elif isinstance(source, Untrained):
+            loader = getattr(transformers, source.loader)
+            self.inner = loader(loader.config_class(**source.configuration))
         else:
             attention = model.onnx.attention if isinstance(model.onnx, Exported) else "eager"
             loader = getattr(transformers, source.loader)
             whole = loader.from_pretrained(source.repository, attn_implementation=attention, dtype=torch.float32)
             self.inner = whole.get_submodule(source.part)
+        if isinstance(source, Segmenter | Untrained):
+            networks.calibrate(self, lambda: self(torch.randn(2, 3, 224, 224)))
         self.eval()
 
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         """The model's outputs, in order."""
-        if isinstance(self.model.module, Perceptron):
+        source = self.model.module
+        if isinstance(source, Perceptron | Segmenter):
             return (self.inner(*inputs),)
-        results = self.inner(**dict(zip(self.model.inputs, inputs, strict=True)), **self.model.module.options)
+        options = source.options if isinstance(source, Pretrained) else {}
+        results = self.inner(**dict(zip(self.model.inputs, inputs, strict=True)), **options)
         return tuple(results[name] for name in self.model.outputs)
 
 
@@ -50,7 +60,7 @@ def export(entry: Entry, recipe: Exported, path: Path) -> None:
     }
     # An exporter takes a size of 1, or two equal sizes, for a fact about the model.
     names = dict.fromkeys(axis for free in axes.values() for axis in free.values())
-    example = model.feeds({name: 2 + 7 * index for index, name in enumerate(names)})
+    example = model.feeds({name: 2 + 15 * index for index, name in enumerate(names)})
     options: dict[str, object] = {"dynamo": False, "dynamic_axes": axes}
     if recipe.exporter == "dynamo":
         options = {"dynamo": True, "dynamic_shapes": (tuple(axes.values()),), "external_data": False}

@@ -6,7 +6,7 @@ import statistics
 from dataclasses import dataclass
 
 from bench.engines import ONNX_RUNTIME, TENON
-from bench.measure import Result
+from bench.measure import FASTER_PEER, Result
 
 MEBIBYTE = 1 << 20
 
@@ -35,16 +35,19 @@ def table(title: str, header: list[str], rows: list[list[str]]) -> str:
 
 
 def peers(results: list[Result]) -> list[str]:
-    """The engines that Tenon is compared with."""
-    return [name for name in results[0].engines if name != TENON.name]
+    """What Tenon is compared with: each other engine, and the faster of them case by case."""
+    return [*(name for name in results[0].engines if name != TENON.name), FASTER_PEER]
 
 
-def mean_speedups(results: list[Result]) -> dict[str, float]:
-    """Tenon's speed over each peer's, as a geometric mean over the cases that count towards it."""
-    counted = [result for result in results if result.in_mean]
-    if not counted:
-        return {}
-    return {peer: statistics.geometric_mean(result.speedup(peer) for result in counted) for peer in peers(results)}
+def mean_speedups(results: list[Result]) -> dict[str, dict[str, float]]:
+    """For each suite, Tenon's speed over each peer's as a geometric mean over the suite's cases."""
+    return {
+        suite: {
+            peer: statistics.geometric_mean(result.speedup(peer) for result in results if result.suite == suite)
+            for peer in peers(results)
+        }
+        for suite in dict.fromkeys(result.suite for result in results if result.suite)
+    }
 
 
 def latency_table(results: list[Result]) -> str:
@@ -52,15 +55,15 @@ def latency_table(results: list[Result]) -> str:
     names = list(results[0].engines)
     rows = [
         [
-            result.name if result.in_mean else f"({result.name})",
+            result.name if result.suite else f"({result.name})",
             *(f"{figures.seconds * 1e3:#.4g}" for figures in result.engines.values()),
             *(f"{result.speedup(peer):.2f}x" for peer in peers(results)),
         ]
         for result in results
     ]
-    if means := mean_speedups(results):
-        rows.append(["geometric mean", *[""] * len(names), *(f"{mean:.2f}x" for mean in means.values())])
-    title = "Median latency in ms, and Tenon's speed over each peer's. A case in brackets is outside the mean."
+    for suite, means in mean_speedups(results).items():
+        rows.append([f"geometric mean of {suite}", *[""] * len(names), *(f"{mean:.2f}x" for mean in means.values())])
+    title = "Median latency in ms, and Tenon's speed over each peer's. A case in brackets is outside the means."
     return table(title, ["case", *names, *(f"over {peer}" for peer in peers(results))], rows)
 
 
