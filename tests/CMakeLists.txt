@@ -26,7 +26,7 @@ tenon_tests(ops test_common)
 
 tenon_tests(formats tenon_formats)
 
-tenon_tests(onnx tenon_onnx tenon_reference)
+tenon_tests(onnx tenon_onnx)
 
 tenon_tests(runtime tenon_runtime)
 

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 import transformers
 
+FAMILIES = ["bert", "gpt2", "llama", "t5", "vit", "whisper"]
 VOCABULARY = 99
 SMALL = {"hidden_size": 48, "num_hidden_layers": 2, "num_attention_heads": 3, "intermediate_size": 100}
 
@@ -48,13 +49,13 @@ class Subject:
         with torch.no_grad():
             return self.module(*map(torch.from_numpy, feeds.values())).numpy()
 
-    def export(self, path: Path, exporter):
+    def export(self, path: Path, exporter, opset=None):
         inputs = tuple(map(torch.from_numpy, self.feeds(2, 9).values()))
         if exporter == "dynamo":
             free = tuple(dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in self.axes.values())
-            options = {"dynamo": True, "dynamic_shapes": (free,), "verbose": False}
+            options = {"dynamo": True, "dynamic_shapes": (free,), "verbose": False, "opset_version": opset}
         else:
-            options = {"dynamo": False, "dynamic_axes": self.axes, "opset_version": 17}
+            options = {"dynamo": False, "dynamic_axes": self.axes, "opset_version": opset or 17}
         with warnings.catch_warnings(action="ignore"):
             torch.onnx.export(self.module, inputs, path, input_names=list(self.axes), output_names=["y"], **options)
 
@@ -77,7 +78,8 @@ def subject(family, attention="sdpa"):
             config = transformers.LlamaConfig(vocab_size=VOCABULARY, **sizes, **shared)
             model, axes = transformers.LlamaForCausalLM(config), text
         case "t5":
-            config = transformers.T5Config(vocab_size=VOCABULARY, d_model=48, d_kv=16, d_ff=100, num_layers=2, num_heads=3)
+            sizes = {"d_model": 48, "d_kv": 16, "d_ff": 100, "num_layers": 2, "num_heads": 3}
+            config = transformers.T5Config(vocab_size=VOCABULARY, **sizes, **shared)
             model = transformers.T5ForConditionalGeneration(config)
             axes = text | {"decoder_input_ids": {0: "batch", 1: "target"}}
         case "vit":
