@@ -7,14 +7,36 @@
 #include "support/hash.h"
 
 namespace tenon::kernel {
+namespace {
+
+uint64_t key_of(const Access& access, NodeId id, const Position& position) {
+  uint64_t key = hash_combine(access.conditions(), id.index);
+  for (const Size& coordinate : position) key = hash_combine(key, coordinate.hash());
+  return key;
+}
+
+}  // namespace
 
 Reg Body::evaluate(NodeId id, const Position& position) {
-  uint64_t key = hash_combine(access_.conditions(), id.index);
-  for (const Size& coordinate : position) key = hash_combine(key, coordinate.hash());
-  if (const auto known = known_.find(key); known != known_.end()) return known->second;
-  const auto supplier = supplied_.find(id);
-  const Reg result = supplier != supplied_.end() ? supplier->second(access_, position) : compute(id, position);
-  known_[key] = result;
+  // A run of maps may be as long as a formula, so it is walked with a stack of nodes and their next operands.
+  std::vector<std::pair<NodeId, size_t>> path = {{id, 0}};
+  Reg result;
+  while (!path.empty()) {
+    const NodeId current = path.back().first;
+    const Node& node = graph_[current];
+    const uint64_t key = key_of(access_, current, position);
+    if (const auto known = known_.find(key); known != known_.end()) {
+      result = known->second;
+    } else if (const auto supplier = supplied_.find(current); supplier != supplied_.end()) {
+      result = known_[key] = supplier->second(access_, position);
+    } else if (node.op == Op::map && path.back().second < node.operands.size()) {
+      path.emplace_back(node.operands[path.back().second++], 0);
+      continue;
+    } else {
+      result = known_[key] = compute(current, position);
+    }
+    path.pop_back();
+  }
   return result;
 }
 
@@ -121,7 +143,7 @@ Reg Body::accumulate(const Node& node, const Position& position) {
     Position source = position;
     source[axis] = k_.index(k_.value(step), length);
     const Reg left = inner.evaluate(node.operands[0], source);
-    if (!product) return k_.apply(function, {total, left});
+    if (!product) return k_.apply(function, node.strict ? Regs{left, total} : Regs{total, left});
     Position other(position.begin(), position.begin() + (graph_.operand(node, 1).type.rank() - 2));
     other.insert(other.end(), {source[axis], position.back()});
     const Reg right = inner.evaluate(node.operands[1], other);

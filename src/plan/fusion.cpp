@@ -15,6 +15,9 @@ namespace {
 constexpr int kDeepestBody = 128;
 constexpr size_t kLargestGroup = 512;
 constexpr int kMostReductions = 6;
+// Strict nodes come from a formula, which is meant to be one kernel. Its maps add no depth.
+constexpr size_t kLargestStrictGroup = 4096;
+constexpr int kMostStrictReductions = 32;
 /// The most that a mask, or anything else larger than its sources, may cost to compute again wherever it is read.
 constexpr int kCheapToRepeat = 16;
 
@@ -95,8 +98,9 @@ class Fuser {
     anchor_of_[run.back().index] = id;
   }
 
-  bool fits(const Use& use) const {
-    return use.depth < kDeepestBody && groups_[use.group].nodes.size() < kLargestGroup;
+  bool fits(const Node& node, const Use& use) const {
+    return use.depth < kDeepestBody &&
+           groups_[use.group].nodes.size() < (node.strict ? kLargestStrictGroup : kLargestGroup);
   }
 
   bool can_inline(NodeId id) const {
@@ -104,7 +108,7 @@ class Fuser {
     const std::vector<Use>& uses = uses_[id.index];
     if (stored_[id.index]) return false;
     if (in_epilogue_[id.index] || is_generated(node)) return true;
-    if (!std::ranges::all_of(uses, [&](const Use& use) { return fits(use); })) return false;
+    if (!std::ranges::all_of(uses, [&](const Use& use) { return fits(node, use); })) return false;
     if (fusing_ && expansion_cost_[id.index] <= kCheapToRepeat) return true;
     if (node.is_view()) {
       // Reading across rows is slow, so it is done only once.
@@ -113,7 +117,7 @@ class Fuser {
     }
     if (!fusing_ || uses.size() > 1 || uses[0].repeated) return false;
     if (node.op != Op::reduce && node.op != Op::contract) return true;
-    return uses[0].in_row && reductions_[uses[0].group] < kMostReductions;
+    return uses[0].in_row && reductions_[uses[0].group] < (node.strict ? kMostStrictReductions : kMostReductions);
   }
 
   void open_group(NodeId id) {
@@ -142,7 +146,7 @@ class Fuser {
 
   Use operand_use(NodeId id, size_t position, Use use) const {
     const Node& node = graph_[id];
-    ++use.depth;
+    if (!node.strict || node.op != Op::map) ++use.depth;
     use.in_row = use.in_row && keeps_rows(graph_, node, position);
     const bool once_a_row = use.in_row && graph_.operand(node, position).shape().back() == 1;
     if (once_a_row || is_row_reduction(node)) {

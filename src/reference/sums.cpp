@@ -63,7 +63,9 @@ Tensor combine(const Node& node, const Tensor& x, const Extents& extents) {
       Scalar total = identity_of(node.function, wide ? DType::f64 : x.dtype());
       for (int64_t step = 0; step < length; ++step) {
         const int64_t position = (block * length + step) * inner + lane;
-        total = accumulate(node.function, total, x.at(position));
+        // With the total second, a strict max or min keeps the first of equal elements.
+        total = node.strict && node.op == Op::reduce ? accumulate(node.function, x.at(position), total)
+                                                     : accumulate(node.function, total, x.at(position));
         if (node.op == Op::scan) result.set(position, total);
       }
       if (wide) total = Scalar::of(x.dtype(), total.to_double());

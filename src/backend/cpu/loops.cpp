@@ -3,6 +3,7 @@
 #include <bit>
 
 #include "backend/cpu/generators.h"
+#include "backend/cpu/ordered_rows.h"
 #include "kernel/body.h"
 #include "plan/rows.h"
 
@@ -51,7 +52,8 @@ std::vector<NodeId> early_passes(const Graph& graph) {
   return early;
 }
 
-/// Walks the result by rows, where a row is its axes from `split` on.
+/// Walks the result by rows, where a row is its axes from `split` on. Each pass covers a block of rows before the next
+/// begins. A block is one row, unless a strict reduction needs a row for each lane.
 class LoopGenerator {
  public:
   LoopGenerator(const Unit& unit, const Target& target, const std::vector<NodeId>& early, int split)
@@ -66,26 +68,33 @@ class LoopGenerator {
     const Size rows = product(outer_);
     const Size length = product(inner_);
     const Size pieces = early_.empty() ? ceil_div(length, kTaskElements) : 1;
-    const Size rows_per_task = max(floor_div(kTaskElements, max(work_per_row(), 1)), 1);
+    Size rows_per_task = max(floor_div(kTaskElements, max(work_per_row(), 1)), 1);
+    if (std::ranges::any_of(early_, [&](NodeId id) { return is_ordered(graph_[id]); })) {
+      // Where rows are few, a share for each thread matters more than full lanes.
+      rows_per_task = max(rows_per_task, min(ceil_div(rows, thread_count()), lanes_));
+      block_height_ = min(min(rows_per_task, max(rows, 1)), lanes_);
+    }
     const Size task = k_.tasks(ceil_div(rows, rows_per_task) * pieces);
     const Span own_rows =
         piece_of(rows, rows_per_task, k_.index(k_.value(floor_div(task, pieces)), ceil_div(rows, rows_per_task)));
     const Span span =
         pieces == 1 ? Span{length} : piece_of(length, kTaskElements, k_.index(k_.value(mod(task, pieces)), pieces));
 
-    k_.for_each(own_rows.length, [&](const Size& step) {
-      row_ = unflatten(k_.index(k_.value(own_rows.start + step), rows), outer_);
-      for (const NodeId id : early_) supplied_[id] = is_row_reduction(graph_[id]) ? reduce(graph_[id]) : keep(id);
-      for_vectors(k_, span, length == 1 ? 1 : lanes_, [&](const Lanes& at) {
-        Position position = row_;
-        for (Size& coordinate : unflatten(at.position, inner_)) position.push_back(std::move(coordinate));
-        Body(k_, graph_, at, supplied_).store_result(position);
-      });
+    k_.for_each(ceil_div(own_rows.length, block_height_), [&](const Size& step) {
+      const Span block = piece_of(own_rows.length, block_height_, step);
+      block_ = {rows, own_rows.start + block.start, block.length};
+      for (const NodeId id : early_) passes_[id] = is_row_reduction(graph_[id]) ? reduce(graph_[id]) : keep(id);
+      for_rows([&](const Size&) { store_row(span, length == 1 ? 1 : lanes_); });
     });
     return k_.finish();
   }
 
  private:
+  /// Gives what an early pass found for the row with this number in the block.
+  using PassResult = std::function<Supplier(const Size&)>;
+
+  static bool is_ordered(const Node& node) { return node.strict && is_row_reduction(node); }
+
   Size work_per_row() const {
     Size work = product(inner_);
     for (const NodeId id : early_) {
@@ -94,35 +103,71 @@ class LoopGenerator {
     return work;
   }
 
+  void open_row(const Size& number) {
+    row_ = unflatten(k_.index(k_.value(block_.start + number), block_.extent), outer_);
+    for (const auto& [id, result] : passes_) supplied_[id] = result(number);
+  }
+
+  void for_rows(const std::function<void(const Size&)>& body) {
+    k_.for_each(block_.length, [&](const Size& number) {
+      open_row(number);
+      body(number);
+    });
+  }
+
+  void store_row(const Span& span, int lanes) {
+    for_vectors(k_, span, lanes, [&](const Lanes& at) {
+      Position position = row_;
+      for (Size& coordinate : unflatten(at.position, inner_)) position.push_back(std::move(coordinate));
+      Body(k_, graph_, at, supplied_).store_result(position);
+    });
+  }
+
   Reg read(NodeId id, const Lanes& at) {
     Position position = row_;
     position.push_back(at.position);
     return Body(k_, graph_, at, supplied_).evaluate(id, position);
   }
 
-  Supplier reduce(const Node& node) {
-    const Size& length = graph_.operand(node).shape().back();
-    const auto element = [&](const Lanes& at) { return read(node.operands[0], at); };
-    Reg total;
-    if (node.strict) {
-      const Regs identity = {k_.constant(identity_of(node.function, node.type.dtype))};
-      total = fold_vectors(k_, {length}, 1, identity, [&](const Lanes& at, const Regs& so_far) {
-        return Regs{k_.apply(node.function, {so_far[0], element(at)})};
-      })[0];
-    } else {
-      total = reduce_row(k_, node.function, node.type.dtype, length, lanes_, element);
-    }
-    return [total](const Access&, const Position&) { return total; };
+  static Supplier everywhere(Reg value) {
+    return [value](const Access&, const Position&) { return value; };
   }
 
-  Supplier keep(NodeId id) {
+  PassResult reduce(const Node& node) {
+    const Size& length = graph_.operand(node).shape().back();
+    const RowReader element = [&](const Lanes& at) { return read(node.operands[0], at); };
+    const auto any_order = [&] { return reduce_row(k_, node.function, node.type.dtype, length, lanes_, element); };
+    if (!node.strict && block_.length == 1) {
+      open_row(0);
+      return [total = any_order()](const Size&) { return everywhere(total); };
+    }
+    const Reg totals = k_.scratch(node.type.dtype, lanes_);
+    if (node.strict) {
+      const auto reader = [&](const Size& number) -> const RowReader& {
+        open_row(number);
+        return element;
+      };
+      k_.store(totals, reduce_in_order(k_, node, {block_.length, length, lanes_, reader}));
+    } else {
+      for_rows([&](const Size& number) { k_.store(k_.advance(totals, number), any_order()); });
+    }
+    return [this, totals](const Size& number) { return everywhere(k_.load(k_.advance(totals, number), 1)); };
+  }
+
+  PassResult keep(NodeId id) {
     const Type& type = graph_[id].type;
-    const Reg kept = k_.scratch(type.dtype, round_up(type.shape.back(), lanes_));
-    for_vectors(k_, {type.shape.back()}, lanes_, [&](const Lanes& at) {
-      const Reg value = k_.splat(read(id, at), lanes_);
-      k_.store(k_.advance(kept, at.position), value);
+    const Size stride = round_up(type.shape.back(), lanes_);
+    const Reg kept = k_.scratch(type.dtype, stride * block_height_);
+    for_rows([&](const Size& number) {
+      for_vectors(k_, {type.shape.back()}, lanes_, [&](const Lanes& at) {
+        const Reg value = k_.splat(read(id, at), lanes_);
+        k_.store(k_.advance(kept, number * stride + at.position), value);
+      });
     });
-    return [kept](const Access& access, const Position& position) { return access.load(kept, position.back()); };
+    return [this, kept, stride](const Size& number) -> Supplier {
+      const Reg row = k_.advance(kept, number * stride);
+      return [row](const Access& access, const Position& position) { return access.load(row, position.back()); };
+    };
   }
 
   Builder k_;
@@ -131,8 +176,11 @@ class LoopGenerator {
   int lanes_;
   Shape outer_;
   Shape inner_;
-  Position row_;
-  Supplied supplied_;
+  Size block_height_ = 1;
+  Span block_;
+  std::map<NodeId, PassResult> passes_;
+  Position row_;       ///< The row at hand,
+  Supplied supplied_;  ///< and what the passes so far found for it.
 };
 
 /// Whether the kernel works out positions lane by lane.
