@@ -30,12 +30,15 @@ int64_t byte_count(DType dtype, const Extents& extents) {
 Tensor Tensor::allocate(DType dtype, Extents extents) {
   const int64_t bytes = byte_count(dtype, extents);
   const bool huge = bytes >= 2 * kHugePage;
-  void* data = nullptr;
-  if (posix_memalign(&data, huge ? kHugePage : kCacheLine, std::max<int64_t>(bytes, 1)) != 0) {
-    fail("out of memory: {} needs {} bytes", describe(dtype, extents), bytes);
-  }
+  const size_t alignment = huge ? kHugePage : kCacheLine;
+  // Aligned by hand: glibc's malloc reuses a freed block of up to 32 MB, where its memalign maps and zeroes a new one.
+  size_t space = bytes + alignment;
+  std::shared_ptr<void> owner(std::malloc(space), std::free);
+  void* data = owner.get();
+  if (data == nullptr) fail("out of memory: {} needs {} bytes", describe(dtype, extents), bytes);
+  std::align(alignment, bytes, data, space);
   if (huge) madvise(data, bytes, MADV_HUGEPAGE);
-  return borrow(dtype, std::move(extents), data, std::shared_ptr<void>(data, std::free));
+  return borrow(dtype, std::move(extents), data, std::move(owner));
 }
 
 Tensor Tensor::borrow(DType dtype, Extents extents, const void* data, std::shared_ptr<const void> owner) {
