@@ -1,20 +1,27 @@
 """Gets the models, checks every output, times Tenon and its peers in turns, and prints the ratios."""
 
 import argparse
+import dataclasses
 import json
 import os
 import re
 import subprocess
 import sys
+from collections.abc import Callable
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
+from typing import TypeVar
 
 import tenon
-from bench import report
+from bench import formulas, report
 from bench.cases import CASES, Case
+from bench.formulas import FORMULAS, Formula
 from bench.measure import Settings, measure
 from bench.worker import WorkerError
 from tenon import _core
+
+Subject = TypeVar("Subject", Case, Formula)
+Result = TypeVar("Result")
 
 
 def positive(text: str) -> int:
@@ -24,11 +31,12 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def cases_named(name: str) -> list[Case]:
-    """The case with this name, or all the cases of the model with this name."""
-    found = [case for case in CASES if name in {case.name, case.model.name}]
+def cases_named(name: str) -> list[str]:
+    """The name of this case, or those of all the cases of this model. The formulas are the cases of "expr"."""
+    groups = {case.name: case.model.name for case in CASES} | {formula.name: "expr" for formula in FORMULAS}
+    found = [case for case, group in groups.items() if name in {case, group}]
     if not found:
-        raise argparse.ArgumentTypeError(f"{name!r} is not among {', '.join(case.name for case in CASES)}")
+        raise argparse.ArgumentTypeError(f"{name!r} is not among {', '.join(groups)}")
     return found
 
 
@@ -50,10 +58,26 @@ def measure_machine(threads: int) -> report.Machine:
     return report.Machine(names[0] if names else os.uname().machine, threads, max(flops), max(bandwidths))
 
 
+def measure_each(
+    subjects: list[Subject], measure_one: Callable[[Subject, Settings], Result], settings: Settings
+) -> list[Result]:
+    """The results of those that could be measured. The others say why not."""
+    results = []
+    for subject in subjects:
+        print(f"Measuring {subject.name}", file=sys.stderr)
+        try:
+            results.append(measure_one(subject, settings))
+        except (tenon.Error, WorkerError, BrokenProcessPool) as error:
+            print(f"{subject.name} failed: {error}", file=sys.stderr)
+    return results
+
+
 def main() -> int:
     """Runs the benchmark. The status is 1 if any check failed."""
     arguments = parse_arguments()
-    cases = [case for case in CASES if not arguments.names or any(case in named for named in arguments.names)]
+    names = {name for named in arguments.names for name in named}
+    cases = [case for case in CASES if not names or case.name in names]
+    chosen_formulas = [formula for formula in FORMULAS if not names or formula.name in names]
     settings = Settings(arguments.threads, arguments.rounds, arguments.speed_only)
     # Workers inherit these. NumPy does none of the timed work, so it needs no threads that could spin.
     os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1", OPENBLAS_NUM_THREADS="1")
@@ -63,21 +87,22 @@ def main() -> int:
         if not case.is_prepared():
             subprocess.run([sys.executable, "-m", "bench.prepare", case.model.name], stdout=sys.stderr, check=True)
     machine = measure_machine(settings.threads)
-    results = []
-    for case in cases:
-        print(f"Measuring {case.name}", file=sys.stderr)
-        try:
-            results.append(measure(case, settings))
-        except (tenon.Error, WorkerError, BrokenProcessPool) as error:
-            print(f"{case.name} failed: {error}", file=sys.stderr)
+    results = measure_each(cases, measure, settings)
+    formula_results = measure_each(chosen_formulas, formulas.measure, settings)
 
-    if results:
-        print(report.as_text(results, machine), end="")
-        if arguments.json:
-            arguments.json.write_text(json.dumps(report.as_json(results, machine), indent=2) + "\n")
-    if len(results) < len(cases):
-        print(f"\n{len(cases) - len(results)} of {len(cases)} cases failed, and are in no table or mean.")
-    return int(len(results) < len(cases) or any(result.faults() for result in results))
+    tables = [report.as_text(results, machine)] if results else []
+    tables += [formulas.as_text(formula_results)] if formula_results else []
+    print("".join(tables), end="")
+    if arguments.json and tables:
+        figures = report.as_json(results, machine) if results else {"machine": dataclasses.asdict(machine)}
+        figures["formulas"] = [dataclasses.asdict(result) for result in formula_results]
+        arguments.json.write_text(json.dumps(figures, indent=2) + "\n")
+    count = len(cases) + len(chosen_formulas)
+    failed = count - len(results) - len(formula_results)
+    if failed:
+        print(f"\n{failed} of {count} cases failed, and are in no table or mean.")
+    faults = [result.faults() for result in results] + [result.faults() for result in formula_results]
+    return int(failed > 0 or any(faults))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "cli/main.h"
+#include "core/formula.h"
 #include "core/model.h"
 #include "core/text.h"
 #include "driver/machine.h"
@@ -46,6 +47,7 @@ void bind(nb::module_& module) {
   module.attr("__version__") = TENON_VERSION;
   bind_error(module);
   bind_model(module);
+  bind_formula(module);
   module.def("run_command", run_command, "arguments"_a);
   module.def("measure_limits", limits, "threads"_a);
 }

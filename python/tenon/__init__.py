@@ -4,14 +4,20 @@ model = tenon.compile("model.onnx")
 outputs = model.run({"input_ids": ids})
 """
 
+import functools
 import operator
 import os
 from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from tenon import _core
 from tenon._core import Error, Model, Port, Stats, __version__
 
-__all__ = ["Error", "Model", "Port", "Stats", "__version__", "compile"]
+if TYPE_CHECKING:
+    import numpy as np
+    import numpy.typing as npt
+
+__all__ = ["Error", "Model", "Port", "Stats", "__version__", "compile", "expr"]
 
 
 def compile(
@@ -53,6 +59,41 @@ def compile(
     if isinstance(model, str | os.PathLike):
         return _core.compile_file(os.fsencode(model), options)
     raise TypeError(f"compile needs a path or the bytes of an ONNX model, but got a {type(model).__name__}")
+
+
+def expr(
+    formula: str,
+    /,
+    *inputs: "npt.ArrayLike | _core._SupportsDLPack",
+    threads: int | None = None,
+    backend: str = "cpu",
+    target: str = "native",
+) -> "npt.NDArray[np.float32]":
+    """Applies a formula to arrays. It is compiled at its first use, once for every shape.
+
+    Args:
+        formula: Such as "x * sigmoid(1.702 * a)".
+        inputs: x, then a to v: arrays of one shape, which are converted to float32.
+        threads: As for `compile`.
+        backend: As for `compile`.
+        target: As for `compile`.
+
+    Raises:
+        Error: The formula is wrong, or the inputs do not suit it.
+    """
+    if not isinstance(formula, str):
+        raise TypeError(f"expr needs a formula as a string, but got a {type(formula).__name__}")
+    count = 0 if threads is None else _count("threads", threads, bits=31)
+    return _compile_formula(formula, len(inputs), count, backend, target).apply(inputs)
+
+
+@functools.lru_cache(maxsize=128)
+def _compile_formula(formula: str, inputs: int, threads: int, backend: str, target: str) -> _core.Formula:
+    options = _core.Options()
+    options.threads = threads
+    options.backend = backend
+    options.target = target
+    return _core.Formula(formula.encode(errors="backslashreplace"), inputs, options)
 
 
 def _count(option: str, value: int, *, bits: int) -> int:

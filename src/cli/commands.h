@@ -10,5 +10,6 @@ void check_command(Parser& parser);
 void plan_command(Parser& parser);
 void bench_command(Parser& parser);
 void emit_command(Parser& parser);
+void expr_command(Parser& parser);
 
 }  // namespace tenon::cli

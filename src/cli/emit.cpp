@@ -13,10 +13,8 @@ struct Format {
 };
 
 constexpr Format kFormats[] = {
-    {"ir", Stage::ir},
-    {"kernel", Stage::kernel},
-    {"llvm", Stage::llvm},
-    {"asm", Stage::assembly},
+    {"ir", Stage::ir},        {"kernel", Stage::kernel}, {"llvm", Stage::llvm},
+    {"asm", Stage::assembly}, {"dot", Stage::dot},       {"svg", Stage::svg},
 };
 
 }  // namespace

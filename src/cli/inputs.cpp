@@ -124,12 +124,16 @@ std::vector<NamedTensor> InputArguments::feeds(const Graph& graph, const SymbolV
     announce_random(ports, feeds, seed);
     return feeds;
   }
+  std::vector<NamedTensor> feeds = read(ports);
+  for (const NamedTensor& feed : feeds) check_sizes(ports, feed, dims);
+  return feeds;
+}
+
+std::vector<NamedTensor> InputArguments::read(std::span<const Port> ports) const {
   const Progress progress("reading inputs");
   FeedReader reader(ports);
   for (const std::string& file : files) reader.read(file);
-  std::vector<NamedTensor> feeds = std::move(reader).finish();
-  for (const NamedTensor& feed : feeds) check_sizes(ports, feed, dims);
-  return feeds;
+  return std::move(reader).finish();
 }
 
 }  // namespace tenon::cli

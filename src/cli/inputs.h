@@ -19,6 +19,8 @@ struct InputArguments {
   /// Every input that `graph` needs, in its element type: from `files`, whose sizes must agree with `dims`, or, if
   /// there are none, at random, with a note that says so.
   std::vector<NamedTensor> feeds(const Graph& graph, const SymbolValues& dims) const;
+  /// The arrays that `files` give for `ports`, in their element types.
+  std::vector<NamedTensor> read(std::span<const Port> ports) const;
 };
 
 /// The help of `--dim` for a command that takes inputs.

@@ -15,6 +15,24 @@ namespace tenon::cli {
 struct Parser::State {
   CLI::App app;
   std::vector<std::string> reversed_arguments;  ///< The order in which CLI11 takes them.
+  bool has_dashed_argument = false;
+
+  /// Moves the positional argument to the end, after "--", if it would be taken for an option.
+  void shield_dashed_argument() {
+    std::vector<std::string>& arguments = reversed_arguments;
+    if (std::ranges::count(arguments, "--") > 0) return;
+    for (auto next = std::ssize(arguments) - 1; next >= 0; --next) {
+      const std::string text = arguments[next];
+      if (!text.starts_with('-')) return;
+      if (const CLI::Option* option = app.get_option_no_throw(text)) {
+        next -= option->get_items_expected_min();
+      } else if (!text.starts_with("--") && text.find('=') == std::string::npos) {
+        arguments.erase(arguments.begin() + next);
+        arguments.insert(arguments.begin(), {text, "--"});
+        return;
+      }
+    }
+  }
 };
 
 Parser::Parser(const std::string& command, const std::string& summary, std::span<const char* const> arguments)
@@ -50,10 +68,12 @@ void Parser::add(const Option& option, std::function<void(const std::string&)> t
     added->take_all();
   } else {
     added->required(!option.optional);
+    state_->has_dashed_argument |= option.dashed;
   }
 }
 
 void Parser::parse() {
+  if (state_->has_dashed_argument) state_->shield_dashed_argument();
   try {
     state_->app.parse(state_->reversed_arguments);
   } catch (const CLI::CallForHelp&) {

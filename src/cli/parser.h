@@ -35,6 +35,7 @@ struct Option {
   std::string value;  ///< What stands for the value, such as "FILE".
   std::string help;
   bool optional = false;  ///< Whether a positional argument may be left out.
+  bool dashed = false;    ///< Whether a positional argument may start with one dash, as a formula may.
 };
 
 /// A command declares its options, each with the variable that it sets, then calls `parse`.

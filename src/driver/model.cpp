@@ -10,6 +10,7 @@
 
 #include "backend/cpu/llvm/codegen.h"
 #include "driver/compilation.h"
+#include "driver/drawing.h"
 #include "driver/executable.h"
 #include "ir/print.h"
 
@@ -78,7 +79,9 @@ Graph usual_graph(const Graph& source, const CompileOptions& options) {
 void require_intact(const Graph& graph) {
   for (int32_t index = 0; index < graph.size(); ++index) {
     if (graph[{index}].tensor.is_intact()) continue;
-    fail("these inputs replace a default or broadcast a size of 1, for which the model must be compiled again, but its file has changed");
+    fail(
+        "these inputs replace a default or broadcast a size of 1, for which the model must be compiled again, but its "
+        "file has changed");
   }
 }
 
@@ -126,7 +129,7 @@ struct Model::State {
       unusual.splice(unusual.begin(), unusual, known);
     } else {
       require_intact(source);
-Assumptions assumptions = usual;
+      Assumptions assumptions = usual;
       if (departure.unequal_sizes) assumptions.symbols.clear();
       for (const std::string& name : departure.given_defaults) assumptions.defaulted.erase(name);
       unusual.emplace_front(departure, compile(source, assumptions));
@@ -161,7 +164,8 @@ Assumptions assumptions = usual;
       if (place.axis >= given[place.input]->extents().size()) return true;
       values[name] = given[place.input]->extents()[place.axis];
     }
-    return std::ranges::all_of(usual.symbols, [&](const auto& entry) { return substitute(entry.second, values) == values.at(entry.first); });
+    return std::ranges::all_of(
+        usual.symbols, [&](const auto& entry) { return substitute(entry.second, values) == values.at(entry.first); });
   }
 
   /// Completes `given` with defaults, drops those that are constants, and tells how the run departs from the usual.
@@ -179,7 +183,7 @@ Assumptions assumptions = usual;
       if (!folded[input] && given[input] == nullptr) given[input] = &*fallback.default_value;
     }
     departure.unequal_sizes = !usual.symbols.empty() && !has_usual_sizes(given);
-std::erase(given, nullptr);
+    std::erase(given, nullptr);
     return departure;
   }
 };
@@ -190,7 +194,8 @@ Model::Model(const Graph& graph, const CompileOptions& options) : state_(std::ma
   Graph source = with_dims(graph, options.dims);
   for (size_t position = 0; position < source.inputs().size(); ++position) {
     const Input& input = source.inputs()[position];
-    if (input.default_value && (input.pinned || !can_default(source, input))) source.set_default(position, input.default_value->clone());
+    if (input.default_value && (input.pinned || !can_default(source, input)))
+      source.set_default(position, input.default_value->clone());
     state.inputs.push_back({input.name, source[input.node].type, input.default_value.has_value()});
     state.folded.push_back(can_default(source, input));
   }
@@ -200,7 +205,7 @@ Model::Model(const Graph& graph, const CompileOptions& options) : state_(std::ma
   state.symbols = symbol_sources(source);
   state.executable = state.compile(source, state.usual);
   if (!state.usual.symbols.empty() || !state.usual.defaulted.empty()) state.source = std::move(source);
-state.stats.kernels = plan().kernels;
+  state.stats.kernels = plan().kernels;
   state.stats.fallback_nodes = plan().fallback_nodes;
   state.options.dump = nullptr;
 }
@@ -234,6 +239,10 @@ PlanSummary plan_model(const Graph& graph, const CompileOptions& options) {
 std::string emit_text(const Graph& graph, const CompileOptions& options, Stage stage) {
   const Compilation compilation = compile_graph(usual_graph(graph, options), options);
   if (stage == Stage::ir) return print(compilation.graph);
+  if (stage == Stage::dot || stage == Stage::svg) {
+    const Diagram diagram = diagram_of(compilation, summarize(compilation, options));
+    return stage == Stage::dot ? draw_dot(diagram) : draw_svg(diagram);
+  }
   const cpu::CodeForm form = stage == Stage::llvm ? cpu::CodeForm::llvm_ir : cpu::CodeForm::assembly;
   std::string text;
   for (size_t number = 0; number < compilation.kernels.size(); ++number) {

@@ -63,9 +63,9 @@ class Model {
 PlanSummary plan_model(const Graph& graph, const CompileOptions& options);
 
 /// The stages of compilation that can be shown as text.
-enum class Stage : uint8_t { ir, kernel, llvm, assembly };
+enum class Stage : uint8_t { ir, kernel, llvm, assembly, dot, svg };
 
-/// The optimised graph, or each distinct kernel in the kernel IR, as LLVM IR or as assembly.
+/// The optimised graph; each distinct kernel in the kernel IR, as LLVM IR or as assembly; or a drawing of the plan.
 std::string emit_text(const Graph& graph, const CompileOptions& options, Stage stage);
 
 }  // namespace tenon

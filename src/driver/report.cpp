@@ -50,26 +50,6 @@ std::string amount(const Size& size, std::string_view unit) {
   return fmt::format("{} {}", to_string(size), unit);
 }
 
-/// A stretch of `period` steps that comes `times` times in a row.
-struct Repetition {
-  size_t period = 1;
-  size_t times = 1;
-};
-
-/// The repetition at the start of `steps` that leaves the fewest to show.
-Repetition repetition_at(std::span<const StepSummary> steps) {
-  const auto alike = [](const StepSummary& left, const StepSummary& right) {
-    return left.kernel == right.kernel && left.operations == right.operations && left.results == right.results;
-  };
-  Repetition best;
-  for (size_t period = 1; period <= std::min(kLongestPeriod, steps.size() / 2); ++period) {
-    const auto matched = std::ranges::mismatch(steps, steps.subspan(period), alike).in1 - steps.begin();
-    const size_t times = 1 + matched / period;
-    if (period * (times - 1) > best.period * (best.times - 1)) best = {period, times};
-  }
-  return best;
-}
-
 void add_step(Table& table, size_t number, const StepSummary& step) {
   table.add({std::to_string(number), step.generator == "interpreter" ? "-" : std::to_string(step.kernel),
              step.generator, operations_text(step)});
@@ -144,6 +124,29 @@ Json step_json(const StepSummary& step) {
 }
 
 }  // namespace
+
+Repetition repetition_at(std::span<const StepSummary> steps) {
+  const auto alike = [](const StepSummary& left, const StepSummary& right) {
+    return left.kernel == right.kernel && left.operations == right.operations && left.results == right.results;
+  };
+  Repetition best;
+  for (size_t period = 1; period <= std::min(kLongestPeriod, steps.size() / 2); ++period) {
+    const auto matched = std::ranges::mismatch(steps, steps.subspan(period), alike).in1 - steps.begin();
+    const size_t times = 1 + matched / period;
+    if (period * (times - 1) > best.period * (best.times - 1)) best = {period, times};
+  }
+  return best;
+}
+
+std::string printable(const std::string& text) {
+  auto valid = Json::parse(Json(text).dump(-1, ' ', false, Json::error_handler_t::replace)).get<std::string>();
+  std::ranges::replace_if(valid, [](unsigned char c) { return c < ' '; }, ' ');
+  for (const std::string_view noncharacter : {"\uFFFE", "\uFFFF"}) {
+    for (size_t at = 0; (at = valid.find(noncharacter, at)) != std::string::npos;)
+      valid.replace(at, noncharacter.size(), "\uFFFD");
+  }
+  return valid;
+}
 
 std::string device_text(const std::string& backend, const std::string& target) {
   return fmt::format("CPU, back end {}{}", backend, target.empty() ? "" : ", target " + target);

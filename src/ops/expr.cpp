@@ -267,11 +267,13 @@ Values of_one_shape(Values inputs) {
 
 }  // namespace
 
-std::string expr_input_name(size_t position) { return std::string(kInputNames.substr(position, 1)); }
+std::string expr_input_name(size_t position) {
+  if (position >= kMostExprInputs) fail("expr: a formula takes at most {} inputs, named x and a to v", kMostExprInputs);
+  return {kInputNames[position]};
+}
 
 Value expr(std::string_view formula, const std::vector<Value>& inputs) {
-  if (inputs.empty() || inputs.size() > kMostExprInputs)
-    fail("expr: a formula takes 1 to {} inputs, but got {}", kMostExprInputs, inputs.size());
+  if (inputs.empty()) fail("expr: a formula needs at least the input x, which gives the result its shape");
   if (formula.size() > kLongestFormula)
     fail("expr: the formula has {} characters, and the limit is {}", formula.size(), kLongestFormula);
   const Values agreed = of_one_shape(inputs);
