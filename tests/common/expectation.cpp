@@ -30,6 +30,11 @@ bool depends_on_order(const Node& node) {
   return (node.op == Op::reduce || node.op == Op::scan) && rounds && !node.strict;
 }
 
+/// Whether a pass may put other arithmetic in the node's place, as it does for GELU and for small powers.
+bool may_be_rewritten(const Node& node) {
+  return !node.strict && (node.is(Function::erf) || node.is(Function::tanh) || node.is(Function::pow));
+}
+
 /// Trials come in pairs with opposite noise, so that a value on the edge of a flat stretch leaves it in one of them.
 class Noise {
  public:
@@ -78,7 +83,7 @@ std::vector<bool> exact_nodes(const Graph& graph) {
   std::vector<bool> exact(graph.size());
   for (int32_t index = 0; index < graph.size(); ++index) {
     const Node& node = graph[{index}];
-    exact[index] = !depends_on_order(node) &&
+    exact[index] = !depends_on_order(node) && !may_be_rewritten(node) &&
                    std::ranges::all_of(node.operands, [&](NodeId operand) -> bool { return exact[operand.index]; });
   }
   return exact;
