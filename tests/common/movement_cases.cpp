@@ -127,12 +127,12 @@ void add_gathers(OperatorCases& cases) {
                    .operation = [](Values x) { return take_coordinates(x[0], x[1]); },
                    .operands = {counting({2, 2, 2}), tensor(i64, {2, 2}, {1, 0, 0, -1})},
                    .result = tensor(f32, {2, 2}, {4, 5, 2, 3}),
-                   .needs_static_sizes = true});
+                   .first_form = Form::fixed});
   cases.push_back({.name = "take_coordinates_in_batches",
                    .operation = [](Values x) { return take_coordinates(x[0], x[1], 1); },
                    .operands = {matrix, tensor(i64, {2, 1}, {2, 1})},
                    .result = list(f32, {2, 4}),
-                   .needs_static_sizes = true});
+                   .first_form = Form::fixed});
 }
 
 void add_scatters(OperatorCases& cases) {
@@ -157,7 +157,13 @@ void add_scatters(OperatorCases& cases) {
                    .operation = [](Values x) { return put_coordinates(x[0], x[1], x[2]) + x[0]; },
                    .operands = {counting({3, 2}), tensor(i64, {1, 1}, {1}), tensor(f32, {1, 2}, {10, 20})},
                    .result = tensor(f32, {3, 2}, {0, 2, 12, 23, 8, 10}),
-                   .needs_static_sizes = true});
+                   .first_form = Form::fixed});
+}
+
+void add_checks(OperatorCases& cases) {
+  const auto guard = [](Values x) { return checked(x[0], x[1], "the guard failed"); };
+  cases.push_back({"check_that_holds", guard, {counting({2}), list(boolean, {1, 1})}, counting({2})});
+  cases.push_back({"check_that_fails", guard, {counting({2}), list(boolean, {1, 0})}, {}, 0, "the guard failed"});
 }
 
 }  // namespace
@@ -169,6 +175,7 @@ void add_movement_cases(OperatorCases& cases) {
   add_joins(cases);
   add_gathers(cases);
   add_scatters(cases);
+  add_checks(cases);
 }
 
 }  // namespace tenon::test

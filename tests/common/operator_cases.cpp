@@ -11,14 +11,6 @@
 namespace tenon::test {
 namespace {
 
-/// How a case's operands enter its graph.
-enum class Form : uint8_t {
-  fixed,     ///< As inputs of known sizes.
-  symbolic,  ///< As inputs with a symbol of its own for each size.
-  weights,   ///< As constants, but for the first.
-  folded,    ///< As constants.
-};
-
 Graph graph_of(const OperatorCase& example, Form form) {
   Graph graph;
   std::vector<Value> operands;
@@ -86,8 +78,8 @@ const OperatorCases& operator_cases() {
 }
 
 std::string check(const OperatorCase& example, const Runner& run) {
-  for (const Form form : {Form::fixed, Form::symbolic, Form::weights, Form::folded}) {
-    if (form == Form::symbolic && example.needs_static_sizes) continue;
+  for (const Form form : {Form::symbolic, Form::fixed, Form::weights, Form::folded}) {
+    if (form < example.first_form) continue;
     if (form == Form::weights && example.operands.size() == 1) continue;
     const Graph graph = graph_of(example, form);
     const std::string fault = check_graph(example, graph, run);

@@ -99,17 +99,12 @@ void add_products(OperatorCases& cases) {
                    product_of,
                    {tensor(f32, {2, 2}, {kInf, 1, 2, 3}), tensor(f32, {2, 2}, {0, 1, 1, 1})},
                    tensor(f32, {2, 2}, {kNaN, kInf, 3, 5})});
-  Numbers panels(2 * kPanelWidth, 0);
-  panels[1] = 1;
-  panels[kPanelWidth] = 2;
-  panels[kPanelWidth + 1] = 3;
-  cases.push_back(
-      {"pack", [](Values x) { return pack(x[0]); }, {counting({2, 2})}, tensor(f32, {1, 2, kPanelWidth}, panels)});
-  cases.push_back(
-      {"packed_contract",
-       [](Values x) { return packed_contract(x[0], pack(with_size(x[1], 0, x[0].size(1), "")), x[1].size(1)); },
-       {tensor(f32, {1, 2}, {1, 0}), counting({2, 19})},
-       counting({1, 19})});
+  // Only constants are packed by a call.
+  cases.push_back({.name = "packed_contract",
+                   .operation = [](Values x) { return packed_contract(x[0], pack(x[1]), x[1].size(1)); },
+                   .operands = {tensor(f32, {1, 2}, {1, 0}), counting({2, 19})},
+                   .result = counting({1, 19}),
+                   .first_form = Form::weights});
 }
 
 void add_convolutions(OperatorCases& cases) {

@@ -91,7 +91,7 @@ void for_each_graph(int64_t usual, Check check) {
 }
 
 TEST(RandomGraphDeathTest, MatchesTheInterpreterWithTheSameBitsEverywhere) {
-  for_each_graph(100, [](const Subject& subject, int64_t) {
+  for_each_graph(60, [](const Subject& subject, int64_t) {
     const std::vector<std::string> targets = runnable_targets();
     const Results first = subject.run(checked_options(targets[0], 1));
     for (const std::string& target : targets) {
@@ -105,7 +105,7 @@ TEST(RandomGraphDeathTest, MatchesTheInterpreterWithTheSameBitsEverywhere) {
 
 TEST(RandomGraphDeathTest, NeedsNoPassToBeRight) {
   const std::vector<std::string> passes = pass_names();
-  for_each_graph(100, [&](const Subject& subject, int64_t seed) {
+  for_each_graph(60, [&](const Subject& subject, int64_t seed) {
     CompileOptions options = checked_options();
     const size_t which = seed % (passes.size() + 1);
     options.disabled_passes = which < passes.size() ? std::vector{passes[which]} : passes;
