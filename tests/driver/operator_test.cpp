@@ -70,7 +70,7 @@ Graph every_map(DType dtype) {
   for (const char* name : {"x", "y", "z"}) inputs.push_back(input(graph, name, {dtype, {Size::symbol("N")}}));
   for (int index = 0; index <= static_cast<int>(Function::pow); ++index) {
     const auto function = static_cast<Function>(index);
-    if (function == Function::cast || function == Function::bitcast) continue;
+    if (function == Function::cast || function == Function::bitcast || function == Function::complex) continue;
     if (!accepts(function, is_half(dtype) ? DType::f32 : dtype)) continue;
     std::vector<Value> operands(inputs.begin(), inputs.begin() + traits(function).arity);
     if (function == Function::select) operands[0] = cast(operands[0], DType::boolean);

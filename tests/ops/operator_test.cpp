@@ -19,7 +19,8 @@ TEST(Operators, GiveTheTablesResults) {
 
 TEST(Operators, AreAllInTheTable) {
   std::set<Op> primitives;
-  std::set<Function> functions;
+  // Those on complex numbers are gone before a graph runs.
+  std::set<Function> functions = {Function::real, Function::imaginary, Function::complex};
   std::set<Composite> composites;
   for (const OperatorCase& example : operator_cases()) {
     check(example, [&](const Graph& graph, const std::vector<Tensor>& inputs) {
