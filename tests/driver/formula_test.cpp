@@ -28,7 +28,7 @@ Tensor random_tensor(const Extents& extents, bool whole) {
 
 /// Runs the graph of `build` for fixed and for free sizes, with guard pages, against the interpreter.
 void expect_same_bits(Value (*build)(Value), bool whole = false) {
-  for (const Extents& extents : {Extents{1, 1, 40}, {3, 7, 1}, {2, 16, 32}, {5, 7, 261}}) {
+  for (const Extents& extents : {Extents{1, 1, 40}, {3, 7, 1}, {2, 16, 32}, {3, 7, 1029}}) {
     for (const bool fixed : {true, false}) {
       Graph graph;
       const Shape free = {Size::symbol("batch"), Size::symbol("rows"), Size::symbol("width")};

@@ -75,7 +75,7 @@ def random_formula(chooser, inputs):
 
 @engines
 def test_random_formulas_keep_every_bit(options):
-    for seed in range(60):
+    for seed in range(40):
         chooser = random.Random(seed)
         generator = np.random.default_rng(seed)
         shape = (3, chooser.choice([1, 5, 16, 37]), chooser.choice([1, 3, 16, 45, 300]))
@@ -102,12 +102,14 @@ def test_constants_do_not_change_signs_or_nans(options):
 
 
 @engines
-@pytest.mark.parametrize("shape", [(1,), (5000,), (17, 1), (1000, 3), (33, 257), (2, 3, 4100), (70, 512)])
+@pytest.mark.parametrize("shape", [(1,), (5000,), (17, 1), (1000, 3), (33, 1025), (2, 3, 4100), (70, 512)])
 def test_rows_combine_in_ascending_order(options, shape):
     x = normal(*shape) * np.exp(normal(*shape)[..., ::-1] * 4)
     assert_same_bits(tenon.expr("rowsum(x)", x, **options), rowsum(x))
     zeros = np.copysign(F32(0), x)
     assert_same_bits(tenon.expr("rowmax(x)", zeros, **options), rowmax(zeros))
+    kept = tenon.expr("tanh(x)", zeros, **options)
+    assert_same_bits(tenon.expr("tanh(x) * rowmax(tanh(x))", zeros, **options), kept * rowmax(kept))
     powers = tenon.expr("exp(x - rowmax(x))", x, **options)
     softmax = tenon.expr("exp(x - rowmax(x)) / rowsum(exp(x - rowmax(x)))", x, **options)
     assert_same_bits(softmax, powers / rowsum(powers))

@@ -1,6 +1,7 @@
 // The loop generator.
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "backend/cpu/generators.h"
 #include "backend/cpu/ordered_rows.h"
@@ -53,7 +54,7 @@ std::vector<NodeId> early_passes(const Graph& graph) {
 }
 
 /// Walks the result by rows, where a row is its axes from `split` on. Each pass covers a block of rows before the next
-/// begins. A block is one row, unless a strict reduction needs a row for each lane.
+/// begins. A block is one row, unless a sum in order needs a row for each lane.
 class LoopGenerator {
  public:
   LoopGenerator(const Unit& unit, const Target& target, const std::vector<NodeId>& early, int split)
@@ -69,7 +70,7 @@ class LoopGenerator {
     const Size length = product(inner_);
     const Size pieces = early_.empty() ? ceil_div(length, kTaskElements) : 1;
     Size rows_per_task = max(floor_div(kTaskElements, max(work_per_row(), 1)), 1);
-    if (std::ranges::any_of(early_, [&](NodeId id) { return is_ordered(graph_[id]); })) {
+    if (std::ranges::any_of(early_, [&](NodeId id) { return needs_order(graph_[id]); })) {
       // Where rows are few, a share for each thread matters more than full lanes.
       rows_per_task = max(rows_per_task, min(ceil_div(rows, thread_count()), lanes_));
       block_height_ = min(min(rows_per_task, max(rows, 1)), lanes_);
@@ -83,8 +84,8 @@ class LoopGenerator {
     k_.for_each(ceil_div(own_rows.length, block_height_), [&](const Size& step) {
       const Span block = piece_of(own_rows.length, block_height_, step);
       block_ = {rows, own_rows.start + block.start, block.length};
-      for (const NodeId id : early_) passes_[id] = is_row_reduction(graph_[id]) ? reduce(graph_[id]) : keep(id);
-      for_rows([&](const Size&) { store_row(span, length == 1 ? 1 : lanes_); });
+      run_early_passes();
+      for_rows([&] { store_row(span, length == 1 ? 1 : lanes_); });
     });
     return k_.finish();
   }
@@ -92,8 +93,6 @@ class LoopGenerator {
  private:
   /// Gives what an early pass found for the row with this number in the block.
   using PassResult = std::function<Supplier(const Size&)>;
-
-  static bool is_ordered(const Node& node) { return node.strict && is_row_reduction(node); }
 
   Size work_per_row() const {
     Size work = product(inner_);
@@ -104,14 +103,15 @@ class LoopGenerator {
   }
 
   void open_row(const Size& number) {
+    number_ = number;
     row_ = unflatten(k_.index(k_.value(block_.start + number), block_.extent), outer_);
     for (const auto& [id, result] : passes_) supplied_[id] = result(number);
   }
 
-  void for_rows(const std::function<void(const Size&)>& body) {
+  void for_rows(const std::function<void()>& body) {
     k_.for_each(block_.length, [&](const Size& number) {
       open_row(number);
-      body(number);
+      body();
     });
   }
 
@@ -129,45 +129,75 @@ class LoopGenerator {
     return Body(k_, graph_, at, supplied_).evaluate(id, position);
   }
 
+  /// Memory would lie idle while a block is combined, so this asks for the block's results and the next block's inputs.
+  void fetch_ahead(const Shape& shape, const Lanes& at) {
+    Position position = row_;
+    position.push_back(at.position);
+    const Size offset = flatten(position, shape);
+    if (graph_[graph_.outputs()[0].node].shape() == shape) k_.prefetch(k_.advance(k_.result(), offset));
+    for (size_t input = 0; input < graph_.inputs().size(); ++input) {
+      if (graph_[graph_.inputs()[input].node].shape() != shape) continue;
+      k_.prefetch(k_.advance(k_.buffer(input), offset + block_height_ * shape.back()));
+    }
+  }
+
   static Supplier everywhere(Reg value) {
     return [value](const Access&, const Position&) { return value; };
   }
 
-  PassResult reduce(const Node& node) {
-    const Size& length = graph_.operand(node).shape().back();
-    const RowReader element = [&](const Lanes& at) { return read(node.operands[0], at); };
-    const auto any_order = [&] { return reduce_row(k_, node.function, node.type.dtype, length, lanes_, element); };
-    if (!node.strict && block_.length == 1) {
-      open_row(0);
-      return [total = any_order()](const Size&) { return everywhere(total); };
-    }
-    const Reg totals = k_.scratch(node.type.dtype, lanes_);
-    if (node.strict) {
-      const auto reader = [&](const Size& number) -> const RowReader& {
-        open_row(number);
-        return element;
+  void run_early_passes() {
+    for (size_t next = 0; next < early_.size(); ++next) {
+      const NodeId id = early_[next];
+      if (is_row_reduction(graph_[id])) {
+        passes_[id] = reduce(graph_[id], [&](const Lanes& at) { return read(graph_[id].operands[0], at); });
+        continue;
+      }
+      const Type& type = graph_[id].type;
+      const Size stride = round_up(type.shape.back(), lanes_);
+      const Reg kept = k_.scratch(type.dtype, stride * block_height_);
+      const RowReader keep = [&](const Lanes& at) {
+        const Reg value = k_.splat(read(id, at), at.count);
+        k_.store(k_.advance(kept, number_ * stride + at.position), value);
+        return value;
       };
-      k_.store(totals, reduce_in_order(k_, node, {block_.length, length, lanes_, reader}));
-    } else {
-      for_rows([&](const Size& number) { k_.store(k_.advance(totals, number), any_order()); });
+      // A value that is reduced straight away is kept in the same pass.
+      if (next + 1 < early_.size() && is_row_reduction(graph_[early_[next + 1]]) &&
+          graph_[early_[next + 1]].operands[0] == id) {
+        const NodeId reduction = early_[++next];
+        passes_[reduction] = reduce(graph_[reduction], keep);
+      } else {
+        for_rows([&] { for_vectors(k_, {type.shape.back()}, lanes_, keep); });
+      }
+      passes_[id] = [this, kept, stride](const Size& number) -> Supplier {
+        const Reg row = k_.advance(kept, number * stride);
+        return [row](const Access& access, const Position& position) { return access.load(row, position.back()); };
+      };
     }
-    return [this, totals](const Size& number) { return everywhere(k_.load(k_.advance(totals, number), 1)); };
   }
 
-  PassResult keep(NodeId id) {
-    const Type& type = graph_[id].type;
-    const Size stride = round_up(type.shape.back(), lanes_);
-    const Reg kept = k_.scratch(type.dtype, stride * block_height_);
-    for_rows([&](const Size& number) {
-      for_vectors(k_, {type.shape.back()}, lanes_, [&](const Lanes& at) {
-        const Reg value = k_.splat(read(id, at), lanes_);
-        k_.store(k_.advance(kept, number * stride + at.position), value);
-      });
-    });
-    return [this, kept, stride](const Size& number) -> Supplier {
-      const Reg row = k_.advance(kept, number * stride);
-      return [row](const Access& access, const Position& position) { return access.load(row, position.back()); };
+  PassResult reduce(const Node& node, const RowReader& element) {
+    const Size& length = graph_.operand(node).shape().back();
+    const auto by_itself = [&] {
+      const Reg total = reduce_row(k_, node.function, node.type.dtype, length, lanes_, element);
+      return node.strict && is_float(node.type.dtype) ? with_first_zero(k_, total, length, element) : total;
     };
+    if (!needs_order(node) && block_.length == 1) {
+      open_row(0);
+      return [total = by_itself()](const Size&) { return everywhere(total); };
+    }
+    const Reg totals = k_.scratch(node.type.dtype, lanes_);
+    if (needs_order(node)) {
+      const auto open = [&](const Size& number) { open_row(number); };
+      const bool is_first = !std::exchange(fetches_ahead_, true);
+      const RowReader fetching = [&](const Lanes& at) {
+        if (is_first && !at.mask.valid()) fetch_ahead(graph_.operand(node).shape(), at);
+        return element(at);
+      };
+      k_.store(totals, reduce_in_order(k_, node, {block_.length, length, lanes_, open, fetching}));
+    } else {
+      for_rows([&] { k_.store(k_.advance(totals, number_), by_itself()); });
+    }
+    return [this, totals](const Size& number) { return everywhere(k_.load(k_.advance(totals, number), 1)); };
   }
 
   Builder k_;
@@ -178,9 +208,12 @@ class LoopGenerator {
   Shape inner_;
   Size block_height_ = 1;
   Span block_;
+  bool fetches_ahead_ = false;  ///< Whether a pass does so already.
   std::map<NodeId, PassResult> passes_;
-  Position row_;       ///< The row at hand,
-  Supplied supplied_;  ///< and what the passes so far found for it.
+  // The row at hand: its number in the block, its position, and what the passes so far found for it.
+  Size number_;
+  Position row_;
+  Supplied supplied_;
 };
 
 /// Whether the kernel works out positions lane by lane.
