@@ -12,6 +12,7 @@
 #include "opt/passes.h"
 #include "runtime/processors.h"
 #include "support/error.h"
+#include "support/parallel.h"
 #include "support/text.h"
 
 namespace tenon {
@@ -30,8 +31,10 @@ constexpr Pass kCpuPasses[] = {
     {"canonicalize", canonicalize},
     {"cse", eliminate_common_subexpressions},
     {"raise", raise_patterns},
+    {"winograd", use_winograd},
     {"decompose", decompose},
     {"canonicalize", canonicalize},
+    {"layout", choose_layouts},
     {"fold", fold_constants},
     {"cse", eliminate_common_subexpressions},
     {"pack", pack_operands},
@@ -110,6 +113,7 @@ class Pipeline {
 
   void generate_kernels() {
     std::map<std::string, int32_t> numbers;
+    std::vector<const Unit*> distinct;
     for (const Call& call : result_.calls) {
       Launch& launch = result_.launches.emplace_back(Launch{&call});
       if (call.unit.generator == Generator::interpreter) {
@@ -119,10 +123,15 @@ class Pipeline {
               locate(node.origin, name_of(node) + " would run in the interpreter, and fallback is switched off"));
         continue;
       }
-      const auto [known, is_new] = numbers.emplace(call.key, result_.kernels.size());
-      if (is_new) result_.kernels.push_back(cpu::generate(call.unit, result_.target));
+      const auto [known, is_new] = numbers.emplace(call.key, distinct.size());
+      if (is_new) distinct.push_back(&call.unit);
       launch.kernel = known->second;
-      launch.needs = result_.kernels[launch.kernel].needs;
+    }
+    result_.kernels.resize(distinct.size());
+    parallel_for(distinct.size(), result_.threads,
+                 [&](size_t number) { result_.kernels[number] = cpu::generate(*distinct[number], result_.target); });
+    for (Launch& launch : result_.launches) {
+      if (launch.kernel != runtime::kHostKernel) launch.needs = result_.kernels[launch.kernel].needs;
     }
   }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "driver/winograd_weights.h"
 #include "ir/index_map.h"
 #include "ops/linear.h"
 #include "reference/interpreter.h"
@@ -96,6 +97,15 @@ void pack_block(const Matrices& source, const Block& block, char* destination) {
 /// Cuts the packing into blocks that each read one stretch of the source.
 void add_pack(const Graph& graph, const Node& pack, char* destination, Jobs& jobs) {
   if (product(pack.shape()) == 0) return;
+  if (const Node& filters = graph.operand(pack); filters.is(Composite::winograd_filter)) {
+    for (int64_t panel = 0; panel * kPanelWidth < filters.shape().back().offset(); ++panel) {
+      jobs.emplace_back([&, panel, destination] {
+        pack_winograd_panel(graph.operand(filters).tensor, filters.integers[0], panel, pack.shape()[1].offset(),
+                            destination);
+      });
+    }
+    return;
+  }
   const auto source = std::make_shared<const Matrices>(matrices_of(graph, graph.operand(pack)));
   const int64_t depth = std::ssize(source->rows);
   const int64_t width = std::ssize(source->columns);

@@ -57,17 +57,26 @@ class Substituter {
   explicit Substituter(const Substitution& replacement) : replacement_(replacement) {}
 
   Size apply(const Size& size) {
-    Size result = size.offset();
+    std::vector<Term> terms;
     for (const Term& term : size.terms()) {
+      const auto is_kept = [&](const AtomRef& factor) {
+        const Atom* result = apply(factor).atom();
+        return result != nullptr && result->hash == factor->hash;
+      };
+      if (std::ranges::all_of(term.factors, is_kept)) {
+        terms.push_back(term);
+        continue;
+      }
       Size product = term.coefficient;
       for (const AtomRef& factor : term.factors) product = product * apply(factor);
-      result = result + product;
+      terms.insert(terms.end(), product.terms().begin(), product.terms().end());
+      terms.push_back({product.offset(), {}});
     }
-    return result;
+    return Size::sum(std::move(terms), size.offset());
   }
 
  private:
-  Size apply(const AtomRef& atom) {
+  const Size& apply(const AtomRef& atom) {
     if (const auto found = done_.find(atom->hash); found != done_.end()) return found->second;
     std::optional<Size> result = replacement_(*atom);
     if (!result) {
@@ -124,6 +133,7 @@ Size Size::sum(std::vector<Term> terms, int64_t offset) {
   for (Term& term : terms) std::ranges::sort(term.factors, atom_before);
   std::ranges::sort(terms, term_before);
   Terms merged{{}, 1};
+  merged.list.reserve(terms.size());
   for (Term& term : terms) {
     if (term.factors.empty()) {
       offset = checked_add(offset, term.coefficient);
@@ -155,6 +165,7 @@ uint64_t Size::hash() const { return hash_combine(terms_hash(), offset_); }
 Size operator+(const Size& left, const Size& right) {
   if (left == 0) return right;
   if (right == 0) return left;
+  if (left.constant() && right.constant()) return checked_add(left.offset(), right.offset());
   std::vector<Term> terms(left.terms().begin(), left.terms().end());
   terms.insert(terms.end(), right.terms().begin(), right.terms().end());
   return Size::sum(std::move(terms), checked_add(left.offset(), right.offset()));

@@ -1,5 +1,6 @@
 // Proving inequalities between sizes, and the operations that simplify by them: min, max and broadcast.
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 #include "ir/size.h"
@@ -88,12 +89,40 @@ class Prover {
   int fuel_ = 64;
 };
 
+/// The value of `size` with large symbols and each index at one end of its range, or NaN if that is no valid case.
+double sample(const Size& size, bool at_top) {
+  constexpr int kDeepestSampled = 8;
+  constexpr double kInvalid = std::numeric_limits<double>::quiet_NaN();
+  auto total = static_cast<double>(size.offset());
+  for (const Term& term : size.terms()) {
+    auto product = static_cast<double>(term.coefficient);
+    for (const AtomRef& atom : term.factors) {
+      if (atom->depth > kDeepestSampled || atom->kind == Atom::Kind::broadcast) return kInvalid;
+      const double first = atom->operands.empty() ? 1009 : sample(atom->operands[0], at_top);
+      const double second = atom->operands.size() < 2 ? first : sample(atom->operands[1], at_top);
+      if (std::isnan(first + second)) return kInvalid;
+      switch (atom->kind) {
+        case Atom::Kind::index: product *= first < 1 ? kInvalid : at_top ? first - 1 : 0; break;
+        case Atom::Kind::quotient: product *= second < 1 ? kInvalid : std::floor(first / second); break;
+        case Atom::Kind::min: product *= std::min(first, second); break;
+        default: product *= std::max(first, second);
+      }
+    }
+    total += std::abs(product) < 0x1p48 ? product : kInvalid;
+  }
+  return total;
+}
+
 /// Whether `left <= right - gap` for certain. A proof that overflows proves nothing.
 bool proves_at_most(const Size& left, const Size& right, int gap) {
   if (left.constant() && right.constant())
     return gap == 0 ? left.offset() <= right.offset() : left.offset() < right.offset();
   if (gap == 0 && right == std::numeric_limits<int64_t>::max()) return true;
   if (gap == 0 && left == std::numeric_limits<int64_t>::min()) return true;
+  // Most claims that cannot be proved are false, and a counterexample is far cheaper than a failed proof.
+  for (const bool at_top : {true, false}) {
+    if (sample(left, at_top) + gap > sample(right, at_top)) return false;
+  }
   try {
     return Prover().nonnegative(right - left - gap);
   } catch (const Error&) {

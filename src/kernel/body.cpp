@@ -17,6 +17,13 @@ uint64_t key_of(const Access& access, NodeId id, const Position& position) {
 
 }  // namespace
 
+namespace {
+
+/// Short sums, such as those over the taps of a window, are written out up to this many terms in all.
+constexpr int64_t kMostUnrolled = 25;
+
+}  // namespace
+
 Reg Body::evaluate(NodeId id, const Position& position) {
   // A run of maps may be as long as a formula, so it is walked with a stack of nodes and their next operands.
   std::vector<std::pair<NodeId, size_t>> path = {{id, 0}};
@@ -132,11 +139,29 @@ Reg Body::concat(const Node& node, const Position& position) {
   return result;
 }
 
+Reg Body::unroll(const Node& node, Position position) {
+  const int64_t length = graph_.operand(node).shape()[node.axis()].offset();
+  unrolled_ *= length;
+  // Only a sum changes by starting from its identity: it turns -0 into 0.
+  Reg total = node.function == Function::add ? k_.constant(node.type.dtype, 0) : Reg{};
+  for (int64_t step = 0; step < length; ++step) {
+    position[node.axis()] = step;
+    const Reg term = evaluate(node.operands[0], position);
+    total = total.valid() ? k_.apply(node.function, {total, term}) : term;
+  }
+  unrolled_ /= length;
+  return total;
+}
+
 Reg Body::accumulate(const Node& node, const Position& position) {
   const bool product = node.op == Op::contract;
   const Function function = product ? Function::add : node.function;
   const int axis = product ? node.type.rank() - 1 : node.axis();
   const Size& length = graph_.operand(node).shape()[axis];
+
+  if (!product && !node.strict && length.constant() && length.offset() > 0 &&
+      length.offset() <= kMostUnrolled / unrolled_)
+    return unroll(node, position);
 
   const auto add_term = [&](const Size& step, Reg total) {
     Body inner = *this;
@@ -189,34 +214,15 @@ void prefetch_sources(Builder& k, const Graph& graph, NodeId id, const Position&
   while (!waiting.empty() && moving.atom() != nullptr) {
     const auto next = waiting.extract(std::prev(waiting.end()));
     const Node& node = graph[next.key()];
-    if (node.is_view()) waiting.emplace(node.operands[0], source_position(node, graph.operand(node).shape(), next.mapped()));
-    for (size_t operand = 0; node.op == Op::map && operand < node.operands.size(); ++operand) waiting.emplace(node.operands[operand], next.mapped());
+    if (node.is_view())
+      waiting.emplace(node.operands[0], source_position(node, graph.operand(node).shape(), next.mapped()));
+    for (size_t operand = 0; node.op == Op::map && operand < node.operands.size(); ++operand)
+      waiting.emplace(node.operands[operand], next.mapped());
     if (node.op != Op::input) continue;
     const Size offset = flatten(next.mapped(), node.shape());
-    if (any_atom(offset, [&](const Atom& atom) { return atom.hash == moving.atom()->hash; })) k.prefetch(k.advance(k.buffer(node.integers[0]), offset));
+    if (any_atom(offset, [&](const Atom& atom) { return atom.hash == moving.atom()->hash; }))
+      k.prefetch(k.advance(k.buffer(node.integers[0]), offset));
   }
-}
-
-Position result_position(const Unit& unit, Position position) {
-  // Every path from the anchor moves an element alike, so any one of them tells where it ends up.
-  const Graph& graph = unit.graph;
-  NodeId current = unit.anchor;
-  for (int32_t index = current.index + 1; index < graph.size(); ++index) {
-    const Node& node = graph[{index}];
-    if (std::ranges::count(node.operands, current) == 0) continue;
-    if (node.op == Op::reshape) position = reshape_position(position, graph[current].shape(), node.shape());
-    if (node.op == Op::transpose) {
-      const Position before = position;
-      std::ranges::transform(node.integers, position.begin(), [&](int64_t axis) { return before[axis]; });
-    }
-    current = {index};
-  }
-  return position;
-}
-
-void store_through_epilogue(Builder& k, const Unit& unit, const Lanes& lanes, const Position& position, Reg value) {
-  const Supplier anchor = [&](const Access&, const Position&) { return value; };
-  Body(k, unit.graph, lanes, {{unit.anchor, anchor}}).store_result(result_position(unit, position));
 }
 
 }  // namespace tenon::kernel

@@ -38,6 +38,7 @@ class Body {
   Reg map(NodeId id, const Position& position);
   Reg pad(const Node& node, const Position& position);
   Reg concat(const Node& node, const Position& position);
+  Reg unroll(const Node& node, Position position);
   Reg accumulate(const Node& node, const Position& position);
   /// The condition, if any is needed, that `coordinate` lies below `size` and is not negative.
   Reg inside(const Size& coordinate, const Size& size) const;
@@ -47,6 +48,7 @@ class Body {
   const Graph& graph_;
   Access access_;
   int lanes_;
+  int64_t unrolled_ = 1;  ///< The copies of the code at hand that enclosing reductions emit.
   Supplied supplied_;
   std::unordered_map<uint64_t, Reg> known_;
 };
@@ -63,11 +65,5 @@ std::optional<Location> locate_element(const Graph& graph, NodeId id, Position p
 /// Asks for the elements of the inputs that `id` at `position` is computed from through views and maps, as far as their
 /// place depends on the index `moving`.
 void prefetch_sources(Builder& k, const Graph& graph, NodeId id, const Position& position, const Size& moving);
-
-/// The position in the unit's output of the element that comes from the anchor's element at `position`.
-Position result_position(const Unit& unit, Position position);
-
-/// Computes the output's element that comes from the anchor's element at `position`, which is `value`, and writes it.
-void store_through_epilogue(Builder& k, const Unit& unit, const Lanes& lanes, const Position& position, Reg value);
 
 }  // namespace tenon::kernel

@@ -31,6 +31,18 @@ Value define_attention(const Node& node, const std::vector<Value>& operands) {
   return contract(node.integers[0] != 0 ? where(is_nan(weights), 0, weights) : weights, operands[2]);
 }
 
+/// A depthwise convolution of patches[n, positions..., taps..., c]. Nothing is summed across channels, so it is no
+/// matrix product, and channels go along the lanes.
+Value weigh_channels(Value patches, Value weights) {
+  Shape repeated = patches.shape();
+  repeated.push_back(floor_div(weights.size(0), patches.size(-1)));
+  const Value inputs =
+      merge_axes(broadcast_to(unsqueeze(widen(patches), -1), repeated), patches.rank() - 1, patches.rank() + 1);
+  Along taps{{}};
+  for (int axis = 2; axis < weights.rank(); ++axis) taps.axes.push_back(-axis);
+  return cast(sum(inputs * move_axis(squeeze(widen(weights), 1), 0, -1), taps), weights.dtype());
+}
+
 /// A product of patches and filters, with channels last so that a patch is read in long runs.
 Value define_conv(Value x, Value weights, const Convolution& convolution) {
   const int space = x.rank() - 2;
@@ -46,6 +58,7 @@ Value define_conv(Value x, Value weights, const Convolution& convolution) {
     const Sliding sliding{weights.size(2 + axis), convolution.strides[axis], convolution.dilations[axis]};
     patches = move_axis(window(patches, 1 + axis, sliding), 2 + axis, -2);
   }
+  if (groups > 1 && weights.size(1) == 1) return move_axis(weigh_channels(patches, weights), -1, 1);
   const Value filters = merge_axes(move_axis(weights, 1, -1), 1, weights.rank());
   if (groups == 1)
     return move_axis(contract(merge_axes(patches, 1 + space, patches.rank()), transpose(filters)), -1, 1);
@@ -104,7 +117,7 @@ Value expand(const Node& node, const std::vector<Value>& operands) {
 }
 
 bool has_generator(const Graph& graph, const Node& node) {
-  if (!node.is(Composite::attention)) return node.composite >= Composite::pack;
+  if (!node.is(Composite::attention)) return node.composite > Composite::conv;
   const auto fits_a_block = [](const Size& features) {
     return features.constant() && features.offset() >= 1 && features.offset() <= 1024;
   };

@@ -62,7 +62,7 @@ Value winograd_conv(Value x, Value weights, const Shape& before, const Shape& af
   Shape to_whole_tiles;
   for (int axis = 0; axis < 2; ++axis) {
     space.push_back(before[axis] + x.size(1 + axis) + after[axis] - 2);
-    to_whole_tiles.push_back(after[axis] + mod(-space.back(), side));
+    to_whole_tiles.push_back(after[axis] + round_up(space.back(), side) - space.back());
   }
   x = pad(x, {0, before[0], before[1], 0}, {0, to_whole_tiles[0], to_whole_tiles[1], 0}, Scalar::of(x.dtype(), 0));
   const Value points = call({.composite = Composite::winograd_input, .integers = {side}}, {x});

@@ -1,4 +1,6 @@
 // Canonical form. Each rule may assume that its node's operands are already in it.
+#include "opt/canonical.h"
+
 #include <algorithm>
 #include <cmath>
 
@@ -44,6 +46,7 @@ class Canonicalizer {
     if (node.op == Op::transpose) simpler = transpose(node);
     if (node.op == Op::broadcast) simpler = broadcast(node);
     if (node.op == Op::slice) simpler = slice(node);
+    if (node.op == Op::pad) simpler = pad(node);
     if (node.op == Op::check && holds_value(node.operands[1], 1)) simpler = node.operands[0];
     if (node.op == Op::concat) {
       const auto is_empty = [&](NodeId part) { return graph_[part].shape()[node.axis()] == 0; };
@@ -142,6 +145,14 @@ class Canonicalizer {
       }
     }
     return view(Op::broadcast, add(std::move(node)), shape);
+  }
+
+  std::optional<NodeId> pad(Node node) {
+    const Node& source = graph_.operand(node);
+    if (source.op != Op::pad || source.scalar != node.scalar) return std::nullopt;
+    for (size_t axis = 0; axis < node.sizes.size(); ++axis) node.sizes[axis] = node.sizes[axis] + source.sizes[axis];
+    node.operands = source.operands;
+    return add(std::move(node));
   }
 
   std::optional<NodeId> map(const Node& node) {
@@ -244,9 +255,11 @@ class Canonicalizer {
 
 }  // namespace
 
+NodeId add_canonical(Graph& graph, Node node) { return Canonicalizer(graph).add(std::move(node)); }
+
 Graph canonicalize(const Graph& graph) {
   return rewrite(graph,
-                 [](Rewriting& rewriting, NodeId id) { return Canonicalizer(rewriting.to).add(rewriting.carry(id)); });
+                 [](Rewriting& rewriting, NodeId id) { return add_canonical(rewriting.to, rewriting.carry(id)); });
 }
 
 }  // namespace tenon

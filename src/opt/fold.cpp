@@ -37,6 +37,7 @@ class Folder {
         throw Error(locate(node.origin, error.what()));
       }
     }
+    if (!is_read_through(node)) settle_views(graph, node);
     if (node.op == Op::constant) known = {*bytes};
     const bool stays_known = known && (node.operands.empty() || node.is_view()) && known->views < kLongestViewChain;
     const NodeId id = graph.add(std::move(node));
@@ -53,6 +54,26 @@ class Folder {
       all = {all.source_bytes + found->second.source_bytes, std::max(all.views, found->second.views + 1)};
     }
     return all;
+  }
+
+  /// Whether a large view of a constant can stay a view under `node`: packing reads through views at load.
+  static bool is_read_through(const Node& node) {
+    return node.op == Op::contract || node.op == Op::call || (node.is_view() && node.op != Op::broadcast);
+  }
+
+  /// Computes the views of constants that `node` reads, so that its kernel finds them in order.
+  void settle_views(Graph& graph, Node& node) {
+    for (NodeId& id : node.operands) {
+      const Node& view = graph[id];
+      const auto known = known_.find(id);
+      if (known == known_.end() || !view.is_view() || view.op == Op::broadcast ||
+          *static_bytes(view) > known->second.source_bytes)
+        continue;
+      NodeId& settled = settled_[id];
+      if (!settled.valid())
+        settled = fold(graph, {.op = Op::constant, .type = view.type, .tensor = value_of(graph, view)});
+      id = settled;
+    }
   }
 
   static bool is_worth_computing(const Graph& graph, const Node& node, int64_t bytes, int64_t source_bytes) {
@@ -76,6 +97,7 @@ class Folder {
   }
 
   std::map<NodeId, Known> known_;
+  std::map<NodeId, NodeId> settled_;
 };
 
 }  // namespace

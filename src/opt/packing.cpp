@@ -16,6 +16,7 @@ constexpr int kLongestViewChain = 32;
 constexpr size_t kLongestPrologue = 48;
 
 bool is_view_of_constant(Value value) {
+  if (value.node().is(Composite::winograd_filter)) return value.operand().node().op == Op::constant;
   for (int views = 0; views < kLongestViewChain && static_extents(value.shape()) && static_extents(value.node().sizes);
        ++views) {
     if (!value.node().is_view() || value.node().op == Op::broadcast) return value.node().op == Op::constant;

@@ -24,6 +24,12 @@ Graph raise_patterns(const Graph& graph);
 /// Replaces each composite that no generator takes whole by its definition.
 Graph decompose(const Graph& graph);
 
+/// Computes 3 x 3 convolutions in Winograd's form, where that pays.
+Graph use_winograd(const Graph& graph);
+
+/// Keeps values in the order in which they were computed, such as channels last, for as long as their readers allow.
+Graph choose_layouts(const Graph& graph);
+
 /// Lays out the right operand of each f32 product in panels: at load for a constant, else in a kernel.
 Graph pack_operands(const Graph& graph);
 

@@ -11,6 +11,12 @@ bool keeps_last_axis(const Node& node) {
   return node.op == Op::transpose && node.integers.back() == node.type.rank() - 1;
 }
 
+/// Whether the node puts whole rows of padding around its operand, which can then be written in its place.
+bool pads_rows(const Graph& graph, const Node& node) {
+  return node.op == Op::pad && node.shape().back() == graph.operand(node).shape().back() &&
+         product(graph.operand(node).shape()) != 0;
+}
+
 }  // namespace
 
 std::vector<NodeId> find_epilogue(const Graph& graph, const std::vector<std::vector<NodeId>>& users, NodeId anchor,
@@ -27,6 +33,10 @@ std::vector<NodeId> find_epilogue(const Graph& graph, const std::vector<std::vec
     const NodeId next = waiting.extract(waiting.begin()).value();
     const Node& node = graph[next];
     const bool sole_exit = waiting.empty();
+    if (sole_exit && pads_rows(graph, node) && !taken[next.index]) {
+      run.push_back(next);
+      return run;
+    }
     const bool follows = node.op == Op::map || node.op == Op::reshape || (sole_exit && keeps_last_axis(node));
     if (!follows || taken[next.index]) break;
     run.push_back(next);

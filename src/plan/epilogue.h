@@ -9,7 +9,8 @@
 namespace tenon {
 
 /// `anchor`, then the longest run of its users in which each element comes from just one of the anchor's and which
-/// only the last node lets out. `stored` tells which values must be in memory, and `taken` which are in another run.
+/// only the last node, which may be a pad, lets out. `stored` tells which values must be in memory, and `taken` which
+/// are in another run.
 std::vector<NodeId> find_epilogue(const Graph& graph, const std::vector<std::vector<NodeId>>& users, NodeId anchor,
                                   const std::vector<bool>& stored, const std::vector<bool>& taken);
 

@@ -61,8 +61,9 @@ class Fuser {
  private:
   Generator generator_of(const Node& node) const {
     if (node.op != Op::call) return Generator::loops;
-    if (!has_generator(graph_, node)) return Generator::interpreter;
-    return node.is(Composite::attention) ? Generator::attention : Generator::contraction;
+    if (node.is(Composite::packed_contract)) return Generator::contraction;
+    if (node.is(Composite::winograd_input) || node.is(Composite::winograd_output)) return Generator::winograd;
+    return node.is(Composite::attention) && has_generator(graph_, node) ? Generator::attention : Generator::interpreter;
   }
 
   void store_whole_operands() {
@@ -70,9 +71,7 @@ class Fuser {
       const Node& node = graph_[{index}];
       if (!live_[index]) continue;
       if (node.is(Composite::packed_contract)) stored_[node.operands[1].index] = true;
-      if (node.op == Op::scan || node.op == Op::scatter || generator_of(node) == Generator::interpreter) {
-        stored_[index] = true;
-      }
+      if (node.op == Op::scan || node.op == Op::scatter) stored_[index] = true;
     }
   }
 
@@ -91,7 +90,7 @@ class Fuser {
 
   void claim_epilogue(NodeId id, const std::vector<std::vector<NodeId>>& users) {
     const Generator generator = generator_of(graph_[id]);
-    if ((generator != Generator::contraction && generator != Generator::attention) || is_weight(graph_, id)) return;
+    if (generator == Generator::loops || generator == Generator::interpreter) return;
     const std::vector<NodeId> run = fusing_ ? find_epilogue(graph_, users, id, stored_, in_epilogue_) : std::vector{id};
     for (const NodeId member : run) in_epilogue_[member.index] = true;
     stored_[run.back().index] = true;
@@ -106,7 +105,7 @@ class Fuser {
   bool can_inline(NodeId id) const {
     const Node& node = graph_[id];
     const std::vector<Use>& uses = uses_[id.index];
-    if (stored_[id.index]) return false;
+    if (stored_[id.index] || generator_of(node) == Generator::interpreter) return false;
     if (in_epilogue_[id.index] || is_generated(node)) return true;
     if (!std::ranges::all_of(uses, [&](const Use& use) { return fits(node, use); })) return false;
     if (fusing_ && expansion_cost_[id.index] <= kCheapToRepeat) return true;
@@ -117,7 +116,9 @@ class Fuser {
     }
     if (!fusing_ || uses.size() > 1 || uses[0].repeated) return false;
     if (node.op != Op::reduce && node.op != Op::contract) return true;
-    return uses[0].in_row && reductions_[uses[0].group] < (node.strict ? kMostStrictReductions : kMostReductions);
+    const bool has_a_place =
+        is_row_reduction(node) ? uses[0].in_row : groups_[uses[0].group].generator == Generator::loops;
+    return has_a_place && reductions_[uses[0].group] < (node.strict ? kMostStrictReductions : kMostReductions);
   }
 
   void open_group(NodeId id) {
@@ -201,13 +202,18 @@ Group whole_graph(const Graph& graph) {
 }  // namespace
 
 std::string_view name_of(Generator generator) {
-  constexpr std::string_view kNames[] = {"loops", "contraction", "attention", "interpreter"};
+  constexpr std::string_view kNames[] = {"loops", "contraction", "attention", "winograd", "interpreter"};
   return kNames[static_cast<int>(generator)];
 }
 
 bool is_weight(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
-  const auto is_panels = [&](NodeId part) { return graph[part].is(Composite::pack); };
+  const auto is_panels = [&](NodeId part) {
+    if (!graph[part].is(Composite::pack)) return false;
+    const Node* source = &graph.operand(graph[part]);
+    while (source->is_view() || source->is(Composite::winograd_filter)) source = &graph.operand(*source);
+    return source->op == Op::constant && static_extents(graph[part].shape());
+  };
   return node.op == Op::constant || is_panels(id) ||
          (node.op == Op::concat && node.axis() == 0 && std::ranges::all_of(node.operands, is_panels));
 }

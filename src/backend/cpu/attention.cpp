@@ -6,7 +6,7 @@
 
 #include "backend/cpu/generators.h"
 #include "backend/cpu/tile.h"
-#include "kernel/body.h"
+#include "kernel/epilogue.h"
 #include "ops/linear.h"
 
 namespace tenon::cpu {
@@ -46,7 +46,21 @@ class AttentionGenerator {
         output_stride_(padded(outputs_, value_tile_)) {}
 
   Kernel run() {
-    divide_work();
+    Shape grid(node_.shape().begin(), node_.shape().end() - 2);
+    const Size block = rows_per_task(queries_, kMostQueries, product(grid));
+    grid.push_back(ceil_div(queries_, block));
+    reserve_scratch(block);
+    for_each_task(k_, unit_, grid, lanes_, [&](const Position& task) {
+      batch_ = {task.begin(), task.end() - 1};
+      query_span_ = piece_of(queries_, block, task.back());
+      tiles_ = ceil_div(query_span_.length, kTileRows);
+      attend();
+    });
+    return k_.finish();
+  }
+
+ private:
+  void attend() {
     stage(0, query_span_, tiles_ * kTileRows,
           [&](const Size& row, const Size& column) { return k_.advance(query_rows_, row * feature_stride_ + column); });
     fill(greatest_, round_up(tiles_ * kTileRows, lanes_), -kInfinity);
@@ -69,21 +83,9 @@ class AttentionGenerator {
       multiply_values();
     });
     k_.for_each(query_span_.length, [&](const Size& row) { finish_row(row); });
-    return k_.finish();
   }
 
- private:
-  void divide_work() {
-    const Shape batch_shape(node_.shape().begin(), node_.shape().end() - 2);
-    const Size block = rows_per_task(queries_, kMostQueries, product(batch_shape));
-    Shape grid = batch_shape;
-    grid.push_back(ceil_div(queries_, block));
-    batch_ = unflatten(k_.tasks(product(grid)), grid);
-    for (size_t axis = 0; axis < grid.size(); ++axis) batch_[axis] = k_.index(k_.value(batch_[axis]), grid[axis]);
-    query_span_ = piece_of(queries_, block, batch_.back());
-    batch_.pop_back();
-    tiles_ = ceil_div(query_span_.length, kTileRows);
-
+  void reserve_scratch(const Size& block) {
     const auto floats = [&](const Size& count) { return k_.scratch(DType::f32, count); };
     key_rows_ = floats(kKeyBlock * feature_stride_);
     key_panels_ = floats(kKeyBlock * feature_stride_);

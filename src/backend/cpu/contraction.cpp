@@ -1,10 +1,10 @@
 // The contraction generator. A task is a block of rows times a few panels. Its sums collect in scratch memory, and
 // the epilogue is one rolled loop over them, which keeps the code small.
-#include <cstdlib>
+#include <algorithm>
 
 #include "backend/cpu/generators.h"
 #include "backend/cpu/tile.h"
-#include "kernel/body.h"
+#include "kernel/epilogue.h"
 #include "ops/linear.h"
 
 namespace tenon::cpu {
@@ -12,13 +12,40 @@ namespace {
 
 using namespace kernel;
 
-int64_t knob(const char* name, int64_t otherwise) {
-  const char* v = getenv(name);
-  return v ? atol(v) : otherwise;
-}
-
 /// The rows of the tile that finishes a block where full tiles would waste more.
 constexpr int kShortTileRows = 4;
+/// Rows that lie in shorter runs than this are copied first.
+constexpr int64_t kShortestRun = 8;
+
+/// The target's widest tile, or a narrower one if that leaves far fewer columns unused.
+int64_t tile_columns_for(const Size& columns, const Target& target) {
+  int64_t width = tile_vectors(target) * target.lanes();
+  const auto covered = [&](int64_t step) { return round_up(columns, step).offset(); };
+  while (columns.constant() && width > kPanelWidth && 4 * covered(width / 2) <= 3 * covered(width)) width /= 2;
+  return width;
+}
+
+/// The most rows and columns of one task.
+struct Block {
+  int64_t rows;
+  int64_t columns;
+};
+
+Block block_for(const Size& depth, const Size& columns, bool in_place) {
+  // Copying the rows must be paid for by more columns.
+  if (!in_place) return {204, 3 * kWidestTile};
+  // A shallow product is bound by writing its result, which goes best in whole rows, from sums in the first-level
+  // cache.
+  if (at_most(depth, 128) == Truth::yes && columns.constant())
+    return {30, std::clamp(round_up(columns, kWidestTile).offset(), kWidestTile, 4 * kWidestTile)};
+  return {204, kWidestTile};
+}
+
+int unroll_for(const Size& depth) {
+  int factor = 4;
+  while (mod(depth, factor) != 0) --factor;
+  return factor;
+}
 
 class ContractionGenerator {
  public:
@@ -28,7 +55,7 @@ class ContractionGenerator {
         graph_(unit.graph),
         node_(graph_[unit.anchor]),
         lanes_(target.lanes()),
-        tile_columns_(tile_vectors(target) * lanes_) {
+        tile_columns_(tile_columns_for(node_.shape().back(), target)) {
     const Shape& left = graph_.operand(node_).shape();
     const auto first_row_axis = left.begin() + (graph_.operand(node_, 1).type.rank() - 3);
     batch_shape_ = {left.begin(), first_row_axis};
@@ -39,23 +66,44 @@ class ContractionGenerator {
   }
 
   Kernel run() {
-    divide_work();
-    sums_ = k_.scratch(DType::f32, round_up(block_rows_ + kShortTileRows, kTileRows) * block_columns_);
+    const Size batches = product(batch_shape_);
+    const Size rows = product(row_shape_);
+    batch_ = Size::index("batch", batches);
+    run_ = longest_run();
+    if (run_ && *run_ != depth_) chunk_size_ -= chunk_size_ % run_->offset();
+    const Block block = block_for(depth_, columns_, run_.has_value());
+    block_columns_ = block.columns;
+    const Size column_blocks = ceil_div(columns_, block_columns_);
+    const Size block_rows = rows_per_task(rows, block.rows, batches * column_blocks);
+    sums_ = k_.scratch(DType::f32, (block_rows + kShortTileRows) * block_columns_);
+    if (!run_) staged_ = k_.scratch(DType::f32, block_rows * chunk_size_);
+
+    for_each_task(k_, unit_, {batches, ceil_div(rows, block_rows), column_blocks}, lanes_, [&](const Position& task) {
+      batch_ = task[0];
+      row_span_ = piece_of(rows, block_rows, task[1]);
+      if (!row_span_.length.constant()) row_span_.length = k_.index(k_.value(row_span_.length - 1), block_rows) + 1;
+      column_span_ = piece_of(columns_, block_columns_, task[2]);
+      multiply_block();
+    });
+    return k_.finish();
+  }
+
+ private:
+  void multiply_block() {
     if (!is_one_chunk()) clear_sums();
     k_.for_each(chunks(), [&](const Size& chunk) {
       chunk_ = chunk;
       depth_span_ = piece_of(depth_, chunk_size_, chunk);
-      if (!in_place_) stage_rows();
-      const Size several = min(row_span_.length - 1, 1);
+      if (!run_) stage_rows();
+      // Where many rows are usual, a lone one can do with a short tile.
+      const Size several = row_shape_.size() > 2 ? 1 : min(row_span_.length - 1, 1);
       k_.for_each(1 - several, [&](const Size& row) { multiply_single_row(row); });
       k_.for_each(several * ceil_div(column_span_.length, tile_columns_),
                   [&](const Size& strip) { multiply_strip(strip); });
     });
     k_.for_each(row_span_.length, [&](const Size& row) { finish_row(row); });
-    return k_.finish();
   }
 
- private:
   Size chunks() const { return ceil_div(depth_, chunk_size_); }
   bool is_one_chunk() const { return chunks() == 1; }
 
@@ -70,31 +118,30 @@ class ContractionGenerator {
   /// A row of the block as an index over all the rows.
   Size whole_row(const Size& row) { return k_.index(k_.value(row_span_.start + row), product(row_shape_)); }
 
-  /// Whether each row of the left operand is a run in memory, which tiles can read where it lies.
-  bool has_plain_rows() const {
-    const Size row = Size::index("row", product(row_shape_));
-    const Size step = Size::index("step", depth_);
-    const std::optional<Location> any = locate_element(graph_, node_.operands[0], position_of(row, step));
-    return any && any->offset == locate_element(graph_, node_.operands[0], position_of(row, 0))->offset + step;
+  /// Where an element of the left operand lies, if that is just a view of an input.
+  std::optional<Location> locate(const Size& row, const Size& step) const {
+    return locate_element(graph_, node_.operands[0], position_of(row, step));
+  }
+  /// How far a run lies from the start of its row.
+  Size run_offset(const Size& run, const Size& length) const {
+    return locate(0, run * length)->offset - locate(0, 0)->offset;
   }
 
-  void divide_work() {
-    const Size batches = product(batch_shape_);
-    const Size rows = product(row_shape_);
-    batch_ = Size::index("batch", batches);
-    in_place_ = has_plain_rows() && !knob("STAGE", 0);
-    // Copying the rows must be paid for by more columns.
-    block_columns_ = in_place_ ? knob("NC", 64) : knob("NCS", 192);
-    const Size column_blocks = ceil_div(columns_, block_columns_);
-    block_rows_ = rows_per_task(rows, knob("MC", 204), batches * column_blocks);
-    const Shape grid = {batches, ceil_div(rows, block_rows_), column_blocks};
-    Position task = unflatten(k_.tasks(product(grid)), grid);
-    for (size_t axis = 0; axis < grid.size(); ++axis) task[axis] = k_.index(k_.value(task[axis]), grid[axis]);
-    batch_ = task[0];
-    row_span_ = piece_of(rows, block_rows_, task[1]);
-    if (!row_span_.length.constant()) row_span_.length = k_.index(k_.value(row_span_.length - 1), block_rows_) + 1;
-    column_span_ = piece_of(columns_, block_columns_, task[2]);
-    if (!in_place_) staged_ = k_.scratch(DType::f32, block_rows_ * chunk_size_);
+  /// The length of the runs in which the rows of the left operand lie, if tiles can read them there. A row of a matrix
+  /// is one run, and a convolution's patch has one for each row of its filter.
+  std::optional<Size> longest_run() const {
+    const Size row = Size::index("row", product(row_shape_));
+    const auto lies_in_runs = [&](const Size& length) {
+      const Size run = Size::index("run", floor_div(depth_, length));
+      const Size step = Size::index("step", length);
+      return locate(row, run * length + step)->offset == locate(row, 0)->offset + run_offset(run, length) + step;
+    };
+    if (depth_ == 0 || !locate(row, 0)) return std::nullopt;
+    if (lies_in_runs(depth_)) return depth_;
+    for (int64_t length = kDepthChunk; depth_.constant() && length >= kShortestRun; --length) {
+      if (depth_.offset() % length == 0 && lies_in_runs(length)) return length;
+    }
+    return std::nullopt;
   }
 
   void clear_sums() {
@@ -115,30 +162,38 @@ class ContractionGenerator {
     });
   }
 
-  /// Where a row's chunk starts.
+  bool has_several_runs() const { return run_ && *run_ != depth_; }
+
+  /// Where a row starts, or its chunk if it is one run.
   Reg row_address(const Size& row) {
-    if (!in_place_) return k_.advance(staged_, row * chunk_size_);
-    const Location start = *locate_element(graph_, node_.operands[0], position_of(row_span_.start + row, 0));
-    return k_.advance(k_.buffer(start.input), start.offset + depth_span_.start);
+    if (!run_) return k_.advance(staged_, row * chunk_size_);
+    const Location start = *locate(row_span_.start + row, 0);
+    return k_.advance(k_.buffer(start.input), start.offset + (has_several_runs() ? 0 : depth_span_.start));
   }
 
   /// Where a chunk of the panel that holds a column of the block starts.
   Reg panel_address(const Size& column, const Size& chunk) {
     const Size panel = batch_ * panels_ + floor_div(column_span_.start + column, kPanelWidth);
-    return k_.advance(k_.buffer(graph_.operand(node_, 1).integers[0]), (panel * depth_ + chunk * chunk_size_) * kPanelWidth);
+    return k_.advance(k_.buffer(graph_.operand(node_, 1).integers[0]),
+                      (panel * depth_ + chunk * chunk_size_) * kPanelWidth);
   }
 
   /// Adds a tile to the sums, from a row and a column of the block. In a short tile, a row past the block's end reads
   /// the last one again.
   void multiply(const Size& row, int rows, const Size& column, TileOperands tile) {
     for (int down = 0; down < rows; ++down) {
-      tile.rows.push_back(row_address(rows == kShortTileRows && down > 0 ? min(row + down, row_span_.length - 1) : row + down));
+      tile.rows.push_back(
+          row_address(rows == kShortTileRows && down > 0 ? min(row + down, row_span_.length - 1) : row + down));
     }
     tile.panels = panel_address(column, chunk_);
     tile.panel_stride = depth_ * kPanelWidth;
     tile.lanes = lanes_;
-    tile.depth = depth_span_.length;
-    tile.unroll = rows == kTileRows && mod(depth_, knob("U", 4)) == 0 ? knob("U", 4) : 1;
+    tile.depth = has_several_runs() ? *run_ : depth_span_.length;
+    if (has_several_runs()) {
+      tile.runs = floor_div(depth_span_.length, *run_);
+      tile.run_offset = [&](const Size& run) { return run_offset(floor_div(depth_span_.start, *run_) + run, *run_); };
+    }
+    tile.unroll = rows == kTileRows ? unroll_for(run_.value_or(depth_)) : 1;
     const Reg corner = k_.advance(sums_, row * block_columns_ + column);
     multiply_tile(k_, tile, [&](int down, int64_t across, Reg sum) {
       const Reg address = k_.advance(corner, down * block_columns_ + across);
@@ -148,7 +203,8 @@ class ContractionGenerator {
 
   /// A single row needs the widest tile to have enough sums to keep the multipliers busy.
   void multiply_single_row(const Size& row) {
-    k_.for_each(ceil_div(column_span_.length, kWidestTile), [&](const Size& strip) { multiply(row, 1, strip * kWidestTile, {.columns = kWidestTile}); });
+    k_.for_each(ceil_div(column_span_.length, kWidestTile),
+                [&](const Size& strip) { multiply(row, 1, strip * kWidestTile, {.columns = kWidestTile}); });
   }
 
   /// Runs the tiles down one strip of columns. Between them they ask for the part of the panels that comes next, which
@@ -165,24 +221,14 @@ class ContractionGenerator {
     const Reg next = panel_address(next_strip * tile_columns_, mod(next_chunk, chunks()));
     const Size stride = ceil_div(kPanelWidth, full_tiles + short_tiles);
     const auto tile = [&](const Size& number, const Size& row, int height) {
-      if (knob("EP",1)) k_.for_each(height, [&](const Size& down) { prefetch_epilogue(row + down, strip); });
-const Reg prefetch = knob("PF", 1) ? k_.advance(next, number * stride * depth_span_.length) : Reg{};
-      multiply(row, height, strip * tile_columns_, {.columns = tile_columns_, .prefetch = prefetch, .prefetch_stride = stride});
+      const Reg prefetch = k_.advance(next, number * stride * depth_span_.length);
+      multiply(row, height, strip * tile_columns_,
+               {.columns = tile_columns_, .prefetch = prefetch, .prefetch_stride = stride});
     };
     k_.for_each(full_tiles, [&](const Size& number) { tile(number, number * kTileRows, kTileRows); });
-    k_.for_each(short_tiles, [&](const Size& number) { tile(full_tiles + number, full_tiles * kTileRows + number * kShortTileRows, kShortTileRows); });
-  }
-
-  /// Asks for what the epilogue will read and write for a row of a strip, so that it need not wait.
-  void prefetch_epilogue(const Size& row, const Size& strip) {
-    const Size target = whole_row(row);
-    const NodeId result = graph_.outputs()[0].node;
-    for (int64_t across = 0; across < tile_columns_; across += kPanelWidth) {
-      const Size column = k_.index(k_.value(column_span_.start + strip * tile_columns_ + across), columns_);
-      const Position position = result_position(unit_, position_of(target, column));
-      k_.prefetch(k_.advance(k_.result(), flatten(position, graph_[result].shape())));
-      prefetch_sources(k_, graph_, result, position, target);
-    }
+    k_.for_each(short_tiles, [&](const Size& number) {
+      tile(full_tiles + number, full_tiles * kTileRows + number * kShortTileRows, kShortTileRows);
+    });
   }
 
   void finish_row(const Size& row) {
@@ -199,7 +245,7 @@ const Reg prefetch = knob("PF", 1) ? k_.advance(next, number * stride * depth_sp
   const Node& node_;
   int lanes_;
   int64_t tile_columns_;
-  int64_t chunk_size_ = knob("KC", kDepthChunk);
+  int64_t chunk_size_ = kDepthChunk;
 
   Shape batch_shape_;
   Shape row_shape_;
@@ -207,8 +253,7 @@ const Reg prefetch = knob("PF", 1) ? k_.advance(next, number * stride * depth_sp
   Size columns_;
   Size panels_;
 
-  bool in_place_ = false;
-  Size block_rows_;
+  std::optional<Size> run_;
   int64_t block_columns_ = 0;
   Reg sums_;
   Reg staged_;

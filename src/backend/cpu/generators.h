@@ -1,4 +1,4 @@
-// The three generators of CPU kernels.
+// The generators of CPU kernels.
 #pragma once
 
 #include "ir/target.h"
@@ -18,5 +18,8 @@ kernel::Kernel generate_serial(const Unit& unit, const Target& target);
 kernel::Kernel generate_contraction(const Unit& unit, const Target& target);
 /// Attention in blocks of keys with a running softmax, and its epilogue.
 kernel::Kernel generate_attention(const Unit& unit, const Target& target);
+
+/// Winograd's transform of an input, or of the products with its epilogue.
+kernel::Kernel generate_winograd(const Unit& unit, const Target& target);
 
 }  // namespace tenon::cpu

@@ -15,6 +15,8 @@ using namespace kernel;
 
 /// About how many elements one task handles: enough to hide the cost of handing it out.
 constexpr int64_t kTaskElements = 4096;
+/// Rows this short, such as the colours of a pixel, go faster one element at a time than under a mask.
+constexpr int64_t kLongestScalarRow = 3;
 /// A value that several passes read is kept in scratch memory if an element costs at least this much.
 constexpr int kWorthKeeping = 8;
 
@@ -85,7 +87,7 @@ class LoopGenerator {
       const Span block = piece_of(own_rows.length, block_height_, step);
       block_ = {rows, own_rows.start + block.start, block.length};
       run_early_passes();
-      for_rows([&] { store_row(span, length == 1 ? 1 : lanes_); });
+      for_rows([&] { store_row(span, at_most(length, kLongestScalarRow) == Truth::yes ? 1 : lanes_); });
     });
     return k_.finish();
   }
@@ -235,7 +237,7 @@ Kernel generate_loops(const Unit& unit, const Target& target) {
   // Short or ragged rows are joined, as long as that leaves every access a run or a broadcast.
   while (last > 0 && shape[last] == 1) --last;
   const bool long_rows =
-      shape.empty() || (mod(shape[last], target.lanes()) == 0 && at_most(64, shape[last]) == Truth::yes);
+      shape.empty() || (mod(shape[last], target.lanes()) == 0 && at_most(32, shape[last]) == Truth::yes);
   for (int split = 0; split < last && !long_rows; ++split) {
     Kernel kernel = LoopGenerator(unit, target, early, split).run();
     if (!is_scattered(kernel)) return kernel;

@@ -6,35 +6,51 @@ namespace tenon::cpu {
 
 using namespace kernel;
 
+namespace {
+
+/// Emits one turn of the innermost loop. The sums are carried first, then the addresses that move by more than an
+/// instruction can scale the counter.
+Regs multiply_steps(Builder& k, const TileOperands& tile, const Regs& rows, const Size& turn, Regs carried) {
+  Reg& panels = carried[rows.size() * tile.columns / tile.lanes];
+  for (int part = 0; part < tile.unroll; ++part) {
+    Regs right;
+    for (int64_t column = 0; column < tile.columns; column += tile.lanes) {
+      const Size offset = column / kPanelWidth * tile.panel_stride + part * kPanelWidth + column % kPanelWidth;
+      right.push_back(k.load(k.advance(panels, offset), tile.lanes));
+    }
+    Reg* sum = carried.data();
+    for (const Reg row : rows) {
+      const Reg left = k.load(k.advance(row, turn * tile.unroll + part), 1);
+      for (const Reg vector : right) {
+        *sum = k.apply(Function::fma, {left, vector, *sum});
+        ++sum;
+      }
+    }
+    if (!tile.prefetch.valid() || part % 2 != 0) continue;
+    for (int64_t panel = 0; panel < tile.columns / kPanelWidth; ++panel)
+      k.prefetch(k.advance(carried.back(), panel * tile.panel_stride));
+    const Size stride = std::min(tile.unroll - part, 2) * tile.prefetch_stride;
+    carried.back() = k.advance(carried.back(), k.index(k.value(stride), INT32_MAX));
+  }
+  panels = k.advance(panels, tile.unroll * kPanelWidth);
+  return carried;
+}
+
+}  // namespace
+
 int tile_vectors(const Target& target) { return (target.vector_registers - 1) / (kTileRows + 1); }
 
 void multiply_tile(Builder& k, const TileOperands& tile, const std::function<void(int, int64_t, Reg)>& use) {
-  const size_t count = tile.rows.size() * tile.columns / tile.lanes;
-  // The loop carries the sums, then the addresses that move by more than an instruction can scale the counter.
-  Regs initial(count, k.constant(DType::f32, 0, tile.lanes));
+  Regs initial(tile.rows.size() * tile.columns / tile.lanes, k.constant(DType::f32, 0, tile.lanes));
   initial.push_back(tile.panels);
   if (tile.prefetch.valid()) initial.push_back(tile.prefetch);
-  const Regs sums = k.fold(floor_div(tile.depth, tile.unroll), initial, [&](const Size& turn, Regs carried) {
-    for (int part = 0; part < tile.unroll; ++part) {
-      Regs right;
-      for (int64_t column = 0; column < tile.columns; column += tile.lanes) {
-        const Size offset = column / kPanelWidth * tile.panel_stride + part * kPanelWidth + column % kPanelWidth;
-        right.push_back(k.load(k.advance(carried[count], offset), tile.lanes));
-      }
-      Reg* sum = carried.data();
-      for (const Reg row : tile.rows) {
-        const Reg left = k.load(k.advance(row, turn * tile.unroll + part), 1);
-        for (const Reg vector : right) {
-          *sum = k.apply(Function::fma, {left, vector, *sum});
-          ++sum;
-        }
-      }
-    }
-    carried[count] = k.advance(carried[count], tile.unroll * kPanelWidth);
-    if (!tile.prefetch.valid()) return carried;
-    for (int64_t panel = 0; panel < tile.columns / kPanelWidth; ++panel) k.prefetch(k.advance(carried.back(), panel * tile.panel_stride));
-    carried.back() = k.advance(carried.back(), k.index(k.value(tile.unroll * tile.prefetch_stride), INT32_MAX));
-    return carried;
+  const Regs sums = k.fold(tile.runs, initial, [&](const Size& run, const Regs& before) {
+    const Size offset = tile.run_offset(run);
+    Regs rows;
+    for (const Reg row : tile.rows)
+      rows.push_back(k.advance(row, offset.constant() ? offset : k.index(k.value(offset), INT32_MAX)));
+    return k.fold(floor_div(tile.depth, tile.unroll), before,
+                  [&](const Size& turn, const Regs& carried) { return multiply_steps(k, tile, rows, turn, carried); });
   });
   const Reg* sum = sums.data();
   for (int row = 0; row < tile.rows.size(); ++row) {

@@ -16,12 +16,15 @@ int tile_vectors(const Target& target);
 
 /// The operands of a tile, at the start of the summed axis.
 struct TileOperands {
-  kernel::Regs rows;   ///< Along each, elements are adjacent.
+  kernel::Regs rows;
   kernel::Reg panels;  ///< The first panel.
   Size panel_stride;   ///< The elements from one panel to the next.
   int64_t columns = 0;
   int lanes = 0;
+  /// The summed axis is `runs` runs of `depth` elements. Each lies `run_offset` after the start of a row.
   Size depth;
+  Size runs = 1;
+  std::function<Size(const Size& run)> run_offset = [](const Size&) { return 0; };
   int unroll = 1;  ///< Divides the depth.
   /// Panels to ask for meanwhile, if any, and by how many elements to move through them for each step of depth.
   kernel::Reg prefetch;

@@ -46,6 +46,7 @@ Value* of_floats(Builder& ir, Function function, llvm::ArrayRef<Value*> operands
   Value* a = operands.front();
   Value* b = operands.back();
   const auto call = [&](Intrinsic::ID name) { return ir.CreateIntrinsic(name, {a->getType()}, operands); };
+  const bool is_number = llvm::isa<llvm::Constant>(b) && !llvm::cast<llvm::Constant>(b)->isNaN();
   const auto first_if = [&](Value* wins) {
     return ir.CreateSelect(ir.CreateFCmpUNO(a, a), a, ir.CreateSelect(wins, a, b));
   };
@@ -57,8 +58,10 @@ Value* of_floats(Builder& ir, Function function, llvm::ArrayRef<Value*> operands
     case Function::remainder: return ir.CreateFRem(a, b);
     case Function::negate: return ir.CreateFNeg(a);
     case Function::abs: return call(Intrinsic::fabs);
-    case Function::max: return first_if(ir.CreateFCmpOGT(a, b));
-    case Function::min: return first_if(ir.CreateFCmpOLT(a, b));
+    case Function::max:
+      return is_number ? ir.CreateSelect(ir.CreateFCmpUGT(a, b), a, b) : first_if(ir.CreateFCmpOGT(a, b));
+    case Function::min:
+      return is_number ? ir.CreateSelect(ir.CreateFCmpULT(a, b), a, b) : first_if(ir.CreateFCmpOLT(a, b));
     case Function::fma: return call(Intrinsic::fma);
     case Function::sqrt: return call(Intrinsic::sqrt);
     case Function::floor: return call(Intrinsic::floor);

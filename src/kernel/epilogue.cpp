@@ -1,0 +1,76 @@
+#include "kernel/epilogue.h"
+
+#include <algorithm>
+
+namespace tenon::kernel {
+namespace {
+
+/// The last value of an epilogue before any padding, a position in it, and where that element lies in the output.
+struct Destination {
+  NodeId node;
+  Position position;
+  Size offset;
+};
+
+Destination destination_of(const Unit& unit, Position position) {
+  // Every path from the anchor moves an element alike, so any one of them tells where it ends up.
+  const Graph& graph = unit.graph;
+  NodeId current = unit.anchor;
+  for (int32_t index = current.index + 1; index < graph.size(); ++index) {
+    const Node& node = graph[{index}];
+    if (std::ranges::count(node.operands, current) == 0) continue;
+    if (node.op == Op::pad)
+      return {current, position, flatten(position, node.shape()) + flatten(node.sizes, node.shape())};
+    if (node.op == Op::reshape) position = reshape_position(position, graph[current].shape(), node.shape());
+    if (node.op == Op::transpose) {
+      const Position before = position;
+      std::ranges::transform(node.integers, position.begin(), [&](int64_t axis) { return before[axis]; });
+    }
+    current = {index};
+  }
+  return {current, position, flatten(position, graph[current].shape())};
+}
+
+void write_padding(Builder& k, const Graph& graph, const Node& pad, int lanes) {
+  const std::span<const Size> shape = pad.shape();
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const Size& before = pad.sizes[axis];
+    const Size end = before + graph.operand(pad).shape()[axis];
+    if (before == 0 && end == shape[axis]) continue;
+    const Size inner = product(shape.subspan(axis + 1));
+    k.for_each(product(shape.first(axis)), [&](const Size& outer) {
+      k.for_each(2, [&](const Size& side) {
+        const Reg start = k.advance(k.result(), (outer * shape[axis] + side * end) * inner);
+        for_vectors(k, {(before + side * (shape[axis] - end - before)) * inner}, lanes,
+                    [&](const Lanes& at) { Access(k, at).store(start, at.position, k.constant(pad.scalar)); });
+      });
+    });
+  }
+}
+
+}  // namespace
+
+void for_each_task(Builder& k, const Unit& unit, const Shape& grid, int lanes,
+                   const std::function<void(const Position&)>& body) {
+  const Size count = product(grid);
+  const auto run = [&](const Size& task) {
+    Position position = unflatten(task, grid);
+    for (size_t axis = 0; axis < grid.size(); ++axis) position[axis] = k.index(k.value(position[axis]), grid[axis]);
+    body(position);
+  };
+  const Node& result = unit.graph[unit.graph.outputs()[0].node];
+  if (result.op != Op::pad) return run(k.tasks(count));
+  const Size task = k.tasks(count + 1);
+  k.for_each(1 - min(task, 1), [&](const Size&) { write_padding(k, unit.graph, result, lanes); });
+  k.for_each(min(task, 1), [&](const Size& once) { run(k.index(k.value(task - 1 + once), count)); });
+}
+
+void store_through_epilogue(Builder& k, const Unit& unit, const Lanes& lanes, const Position& position, Reg value) {
+  const Supplier anchor = [&](const Access&, const Position&) { return value; };
+  const Destination destination = destination_of(unit, position);
+  Body body(k, unit.graph, lanes, {{unit.anchor, anchor}});
+  const Reg finished = body.evaluate(destination.node, destination.position);
+  body.access().store(k.result(), destination.offset, finished);
+}
+
+}  // namespace tenon::kernel

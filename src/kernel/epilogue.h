@@ -1,0 +1,18 @@
+// Finishing the results of a unit's anchor: the maps and views after it, and padding that is written in place.
+#pragma once
+
+#include <functional>
+
+#include "kernel/body.h"
+
+namespace tenon::kernel {
+
+/// Divides the kernel into a task for each position of `grid`, and emits `body` for it. If the output is padded, one
+/// more task writes the padding.
+void for_each_task(Builder& k, const Unit& unit, const Shape& grid, int lanes,
+                   const std::function<void(const Position&)>& body);
+
+/// Computes the output's element that comes from the anchor's element at `position`, which is `value`, and writes it.
+void store_through_epilogue(Builder& k, const Unit& unit, const Lanes& lanes, const Position& position, Reg value);
+
+}  // namespace tenon::kernel
