@@ -94,7 +94,8 @@ def main() -> int:
     tables += [formulas.as_text(formula_results)] if formula_results else []
     print("".join(tables), end="")
     if arguments.json and tables:
-        figures = report.as_json(results, machine) if results else {"machine": dataclasses.asdict(machine)}
+        figures: dict[str, object] = {"machine": dataclasses.asdict(machine)}
+        figures |= report.as_json(results, machine) if results else {}
         figures["formulas"] = [dataclasses.asdict(result) for result in formula_results]
         arguments.json.write_text(json.dumps(figures, indent=2) + "\n")
     count = len(cases) + len(chosen_formulas)

@@ -16,7 +16,7 @@ constexpr int kDeepestBody = 128;
 constexpr size_t kLargestGroup = 512;
 constexpr int kMostReductions = 6;
 // Strict nodes come from a formula, which is meant to be one kernel. Its maps add no depth.
-constexpr size_t kLargestStrictGroup = 4096;
+constexpr int kCostliestStrictGroup = 2048;
 constexpr int kMostStrictReductions = 32;
 /// The most that a mask, or anything else larger than its sources, may cost to compute again wherever it is read.
 constexpr int kCheapToRepeat = 16;
@@ -98,8 +98,9 @@ class Fuser {
   }
 
   bool fits(const Node& node, const Use& use) const {
-    return use.depth < kDeepestBody &&
-           groups_[use.group].nodes.size() < (node.strict ? kLargestStrictGroup : kLargestGroup);
+    if (use.depth >= kDeepestBody) return false;
+    return node.strict ? map_costs_[use.group] < kCostliestStrictGroup
+                       : groups_[use.group].nodes.size() < kLargestGroup;
   }
 
   bool can_inline(NodeId id) const {
@@ -129,6 +130,7 @@ class Fuser {
     uses_[id.index] = {{.group = static_cast<int>(groups_.size()), .in_row = by_rows}};
     groups_.push_back({generator, {}, {id}, anchor});
     reductions_.push_back(0);
+    map_costs_.push_back(0);
   }
 
   void place(NodeId id) {
@@ -139,6 +141,7 @@ class Fuser {
       std::vector<NodeId>& nodes = groups_[use.group].nodes;
       if (nodes.empty() || nodes.back() != id) nodes.push_back(id);
       if (node.op == Op::reduce || node.op == Op::contract) ++reductions_[use.group];
+      if (node.op == Op::map) map_costs_[use.group] += cost_of(node);
       for (size_t position = 0; position < node.operands.size(); ++position) {
         record(node.operands[position], operand_use(id, position, use));
       }
@@ -186,6 +189,7 @@ class Fuser {
   std::vector<std::vector<Use>> uses_;
   std::vector<Group> groups_;
   std::vector<int> reductions_;
+  std::vector<int> map_costs_;
 };
 
 Group whole_graph(const Graph& graph) {

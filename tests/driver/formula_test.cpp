@@ -55,6 +55,13 @@ TEST(Formula, IsOneKernel) {
   EXPECT_EQ(steps_of(nested), 1);
 }
 
+TEST(Formula, IsSplitWhereOneKernelWouldCompileSlowly) {
+  std::string costly = "x";
+  for (int term = 0; term < 400; ++term) costly += " + exp(a * " + std::to_string(term) + ")";
+  EXPECT_GT(steps_of(costly), 3);
+  EXPECT_LT(steps_of(costly), 20);
+}
+
 TEST(Formula, StaysInsideItsBuffers) {
   expect_same_bits([](Value x) { return expr(kSoftmax, {x}); });
 }
