@@ -17,6 +17,10 @@ find_path(ZIP_INCLUDE_DIR zip.h)
 tenon_require(ZIP_INCLUDE_DIR "the library libzip")
 find_library(ZIP_LIBRARY zip REQUIRED)
 
+find_path(EDIT_INCLUDE_DIR histedit.h)
+tenon_require(EDIT_INCLUDE_DIR "the library libedit")
+find_library(EDIT_LIBRARY edit REQUIRED)
+
 find_package(LLVM 22.1 QUIET CONFIG HINTS /usr/lib/llvm-22)
 tenon_require(LLVM_FOUND "LLVM 22")
 # LLVM's package links these, but goes on without them and leaves the failure to a later, more obscure message.

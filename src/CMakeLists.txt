@@ -28,6 +28,13 @@ target_link_libraries(tenon_formats PRIVATE ${ZIP_LIBRARY} nlohmann_json::nlohma
 tenon_layer(onnx tenon_ops tenon_formats)
 target_include_directories(tenon_onnx PRIVATE ${PROTOZERO_INCLUDE_DIR})
 
+tenon_layer(lang tenon_ops tenon_formats)
+include(${PROJECT_SOURCE_DIR}/cmake/standard_library.cmake)
+tenon_embed_standard_library(tenon_lang)
+# Its many small files instantiate the same templates, so they compile several times faster in batches.
+set_target_properties(tenon_lang PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9
+                      UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
+
 tenon_layer(opt tenon_reference)
 tenon_layer(plan tenon_ops tenon_runtime)
 tenon_layer(kernel tenon_plan)
@@ -35,11 +42,12 @@ tenon_layer(backend tenon_kernel)
 target_include_directories(tenon_backend SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(tenon_backend PRIVATE ${TENON_LLVM_LIBRARIES})
 
-tenon_layer(driver tenon_backend tenon_opt tenon_onnx)
+tenon_layer(driver tenon_backend tenon_opt tenon_lang tenon_onnx)
 target_link_libraries(tenon_driver PRIVATE nlohmann_json::nlohmann_json)
 
 tenon_layer(cli tenon_driver)
-target_link_libraries(tenon_cli PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_include_directories(tenon_cli PRIVATE ${EDIT_INCLUDE_DIR})
+target_link_libraries(tenon_cli PRIVATE ${EDIT_LIBRARY} CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_DEFINITIONS TENON_VERSION="${PROJECT_VERSION}")
 add_executable(tenon tenon.cpp)
 target_link_libraries(tenon PRIVATE tenon_cli)

@@ -27,6 +27,7 @@ tenon_tests(ops test_common)
 tenon_tests(formats tenon_formats)
 
 tenon_tests(onnx tenon_onnx)
+tenon_tests(lang tenon_lang tenon_reference)
 
 tenon_tests(runtime tenon_runtime)
 

@@ -37,6 +37,7 @@ def main(build: Path) -> int:
         entry
         for entry in json.loads((build / "compile_commands.json").read_text())
         if any(Path(entry["file"]).resolve().is_relative_to(ROOT / folder) for folder in FOLDERS)
+        or Path(entry["file"]).parent.name == "Unity"
     ]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         failures = list(pool.map(partial(check, build), entries)).count(False)

@@ -81,16 +81,21 @@ void dump_to_stderr(const std::string& pass, const std::string& text) {
   nb::module_::import_("sys").attr("stderr").attr("write")(to_python(fmt::format("# after {}\n{}", pass, text)));
 }
 
-BoundModel compile_file(const nb::bytes& path, const CompileOptions& options) {
-  const std::string name(path.c_str(), path.size());
-  if (name.find('\0') != std::string::npos) fail("a model's path cannot hold a null character");
+std::string path_of(const nb::bytes& bytes) {
+  std::string path(bytes.c_str(), bytes.size());
+  if (path.find('\0') != std::string::npos) fail("a path cannot hold a null character");
+  return path;
+}
+
+BoundModel compile_file(const nb::bytes& path, const CompileOptions& options, const lang::Options& program) {
+  const std::string name = path_of(path);
   return BoundModel([&] {
     const nb::gil_scoped_release released;
-    return Model(load_graph(name), options);
+    return Model(load_graph(name, program), options);
   }());
 }
 
-BoundModel compile_bytes(const nb::bytes& onnx, const CompileOptions& options) {
+BoundModel compile_bytes(const nb::bytes& onnx, const CompileOptions& options, const lang::Options& program) {
   const std::string_view bytes(onnx.c_str(), onnx.size());
   const std::shared_ptr<PyObject> owner(onnx.inc_ref().ptr(), [](PyObject* object) {
     const nb::gil_scoped_acquire acquired;
@@ -98,7 +103,7 @@ BoundModel compile_bytes(const nb::bytes& onnx, const CompileOptions& options) {
   });
   return BoundModel([&] {
     const nb::gil_scoped_release released;
-    return Model(load_graph(bytes, owner), options);
+    return Model(load_graph(bytes, owner, program), options);
   }());
 }
 
@@ -146,8 +151,16 @@ void bind_compile(nb::module_& module) {
       .def_rw("no_fallback", &CompileOptions::no_fallback)
       .def_rw("disabled_passes", &CompileOptions::disabled_passes)
       .def_rw("dump_after", &CompileOptions::dump_after);
-  module.def("compile_file", compile_file, "path"_a, "options"_a);
-  module.def("compile_bytes", compile_bytes, "onnx"_a, "options"_a);
+  nb::class_<lang::Options>(module, "ProgramOptions")
+      .def(nb::init())
+      .def_rw("graph", &lang::Options::graph)
+      .def_prop_rw(
+          "weights", [](const lang::Options& program) { return nb::bytes(program.weights.c_str()); },
+          [](lang::Options& program, const nb::bytes& path) { program.weights = path_of(path); })
+      .def_rw("constants", &lang::Options::constants)
+      .def_rw("seed", &lang::Options::seed);
+  module.def("compile_file", compile_file, "path"_a, "options"_a, "program"_a);
+  module.def("compile_bytes", compile_bytes, "onnx"_a, "options"_a, "program"_a);
 }
 
 }  // namespace

@@ -27,6 +27,10 @@ def compile(
     backend: str = "cpu",
     target: str = "native",
     dims: Mapping[str, int] | None = None,
+    weights: str | os.PathLike[str] | os.PathLike[bytes] | None = None,
+    graph: str | None = None,
+    set: Mapping[str, object] | None = None,
+    seed: int = 0,
     no_fallback: bool = False,
     disable_pass: str | Iterable[str] = (),
     dump_after: str | Iterable[str] = (),
@@ -39,6 +43,10 @@ def compile(
         backend: "cpu", or "reference" for the interpreter.
         target: The instruction set, such as "x86-64-v3".
         dims: Named sizes to fix at compile time.
+        weights: A safetensors or npz file with the parameters of a source file.
+        graph: The graph to take from a source file that has several.
+        set: Other values for constants of a source file: numbers, bools, strings, or lists of them.
+        seed: The seed of the parameters that `weights` does not give.
         no_fallback: Makes it an error if any node would be left to the interpreter.
         disable_pass: Passes to switch off.
         dump_after: Passes whose result is written to `sys.stderr`.
@@ -54,10 +62,15 @@ def compile(
     options.no_fallback = bool(no_fallback)
     options.disabled_passes = _names(disable_pass)
     options.dump_after = _names(dump_after)
+    program = _core.ProgramOptions()
+    program.weights = b"" if weights is None else os.fsencode(weights)
+    program.graph = graph or ""
+    program.constants = {name: _spell(value) for name, value in (set or {}).items()}
+    program.seed = _count("seed", seed, bits=64)
     if isinstance(model, bytes | bytearray | memoryview):
-        return _core.compile_bytes(bytes(model), options)
+        return _core.compile_bytes(bytes(model), options, program)
     if isinstance(model, str | os.PathLike):
-        return _core.compile_file(os.fsencode(model), options)
+        return _core.compile_file(os.fsencode(model), options, program)
     raise TypeError(f"compile needs a path or the bytes of an ONNX model, but got a {type(model).__name__}")
 
 
@@ -101,6 +114,10 @@ def _count(option: str, value: int, *, bits: int) -> int:
     if not 0 <= count < 2**bits:
         raise Error(f"{option} must be at least 0 and below 2^{bits}, but is {count}")
     return count
+
+
+def _spell(value: object) -> str:
+    return f"[{', '.join(map(str, value))}]" if isinstance(value, list | tuple) else str(value)
 
 
 def _names(names: str | Iterable[str]) -> list[str]:

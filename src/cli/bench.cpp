@@ -136,7 +136,7 @@ void bench_command(Parser& parser) {
     const Clock::time_point start = Clock::now();
     const Graph graph = arguments.load();
     measurement.load_seconds = seconds_since(start);
-    measurement.feeds = inputs.feeds(graph, arguments.dims);
+    measurement.feeds = inputs.feeds(graph, arguments);
     return arguments.compile(graph);
   }();
   const SymbolValues sizes = sizes_in_feeds(model.inputs(), measurement.feeds);

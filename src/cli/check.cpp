@@ -4,13 +4,14 @@
 #include "cli/model_arguments.h"
 #include "driver/feeds.h"
 #include "support/display.h"
+#include "support/text.h"
 
 namespace tenon::cli {
 namespace {
 
-void check_requirements(const Graph& graph, const SymbolValues& dims) {
+void check_requirements(std::span<const Requirement> requirements, const SymbolValues& dims) {
   Graph scratch;
-  for (Requirement requirement : graph.requirements()) {
+  for (Requirement requirement : requirements) {
     requirement.left = substitute(requirement.left, dims);
     requirement.right = substitute(requirement.right, dims);
     scratch.require(std::move(requirement));
@@ -45,15 +46,61 @@ std::string parameters_text(const Graph& graph) {
   return fmt::format("{} ({})\n", counted(count, "parameter"), quantity(static_cast<double>(bytes), "B"));
 }
 
+std::vector<Port> ports_of(const std::vector<lang::NamedType>& variables) {
+  std::vector<Port> ports;
+  for (const auto& [name, type] : variables) ports.push_back({name, type});
+  return ports;
+}
+
+std::string graph_text(const lang::GraphSummary& graph, const SymbolValues& dims, bool lists_parameters) {
+  check_requirements(graph.requirements, dims);
+  Table table("<<<", "");
+  if (!graph.name.empty()) table.add_line("graph " + graph.name);
+  add_ports(table, "inputs", ports_of(graph.inputs), dims);
+  add_ports(table, "outputs", ports_of(graph.outputs), dims);
+  if (lists_parameters) add_ports(table, "parameters", ports_of(graph.parameters), dims);
+  Size count = 0;
+  double bytes = 0;
+  for (const auto& [name, type] : graph.parameters) {
+    count = count + product(type.shape);
+    bytes += estimate(product(type.shape)) * size_of(type.dtype);
+  }
+  return table.text() + fmt::format("{} ({})\n", counted(count.offset(), "parameter"), quantity(bytes, "B"));
+}
+
+/// A source file is described without building its graph, so even one that cannot run yet is.
+std::string program_text(const ModelArguments& arguments, bool lists_parameters) {
+  const lang::ProgramSummary program =
+      with_progress("checking", [&] { return lang::check_file(arguments.path, arguments.program); });
+  std::vector<Port> inputs;
+  for (const lang::GraphSummary& graph : program.graphs) {
+    for (const auto& [name, type] : graph.inputs) inputs.push_back({name, type});
+  }
+  arguments.check_dims(inputs);
+  std::vector<std::string> parts;
+  Table meta("<<");
+  meta.add_line("meta:");
+  for (const auto& [key, value] : program.meta) meta.add({key, value});
+  if (!program.meta.empty()) parts.push_back(meta.text());
+  for (const lang::GraphSummary& graph : program.graphs)
+    parts.push_back(graph_text(graph, arguments.dims, lists_parameters));
+  if (program.graphs.empty()) parts.emplace_back("a module without a graph\n");
+  return join(parts, "\n");
+}
+
 }  // namespace
 
 void check_command(Parser& parser) {
   ModelArguments arguments;
   arguments.declare_model(parser, "Check the model for this size");
+  bool lists_parameters = false;
+  parser.flag("--parameters", "List the name and type of each parameter of a source file", lists_parameters);
   parser.parse();
 
+  if (lang::is_source_path(arguments.path)) return print(program_text(arguments, lists_parameters));
+  if (lists_parameters) misuse("--parameters is for a .tn or .th file");
   const Graph graph = arguments.load();
-  check_requirements(graph, arguments.dims);
+  check_requirements(graph.requirements(), arguments.dims);
   Table signature("<<<", "");
   add_ports(signature, "inputs", inputs_of(graph), arguments.dims);
   add_ports(signature, "outputs", outputs_of(graph), arguments.dims);

@@ -11,5 +11,7 @@ void plan_command(Parser& parser);
 void bench_command(Parser& parser);
 void emit_command(Parser& parser);
 void expr_command(Parser& parser);
+void fmt_command(Parser& parser);
+void repl_command(Parser& parser);
 
 }  // namespace tenon::cli

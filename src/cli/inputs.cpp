@@ -1,7 +1,6 @@
 #include "cli/inputs.h"
 
 #include <algorithm>
-#include <limits>
 
 #include "cli/console.h"
 #include "cli/file_argument.h"
@@ -110,22 +109,18 @@ void announce_random(std::span<const Port> ports, std::span<const NamedTensor> f
 
 void InputArguments::declare(Parser& parser) {
   parser.add({"-i,--input", "[NAME=]FILE", "An input from an npy file, or all of an npz or safetensors bundle"}, files);
-  parser.add({"--seed", "N", "The seed of the random inputs that are used without -i"},
-             [this](const std::string& text) {
-               seed = whole_number("--seed", text, 0, std::numeric_limits<uint64_t>::max());
-             });
 }
 
-std::vector<NamedTensor> InputArguments::feeds(const Graph& graph, const SymbolValues& dims) const {
+std::vector<NamedTensor> InputArguments::feeds(const Graph& graph, const ModelArguments& model) const {
   const std::vector<Port> ports = inputs_of(graph);
   if (files.empty()) {
     const Progress progress("making inputs");
-    std::vector<NamedTensor> feeds = random_feeds(graph, {seed, dims});
-    announce_random(ports, feeds, seed);
+    std::vector<NamedTensor> feeds = random_feeds(graph, {model.program.seed, model.dims});
+    announce_random(ports, feeds, model.program.seed);
     return feeds;
   }
   std::vector<NamedTensor> feeds = read(ports);
-  for (const NamedTensor& feed : feeds) check_sizes(ports, feed, dims);
+  for (const NamedTensor& feed : feeds) check_sizes(ports, feed, model.dims);
   return feeds;
 }
 

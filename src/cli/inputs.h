@@ -11,14 +11,13 @@ namespace tenon::cli {
 /// The arguments that decide a run's inputs.
 struct InputArguments {
   std::vector<std::string> files;
-  uint64_t seed = 0;
 
-  /// Declares `-i` and `--seed`.
+  /// Declares `-i`.
   void declare(Parser& parser);
 
-  /// Every input that `graph` needs, in its element type: from `files`, whose sizes must agree with `dims`, or, if
+  /// Every input that `graph` needs, in its element type: from `files`, whose sizes must agree with `--dim`, or, if
   /// there are none, at random, with a note that says so.
-  std::vector<NamedTensor> feeds(const Graph& graph, const SymbolValues& dims) const;
+  std::vector<NamedTensor> feeds(const Graph& graph, const ModelArguments& model) const;
   /// The arrays that `files` give for `ports`, in their element types.
   std::vector<NamedTensor> read(std::span<const Port> ports) const;
 };

@@ -6,6 +6,7 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "lang/language.h"
 #include "support/display.h"
 #include "support/error.h"
 #include "support/output_file.h"
@@ -30,6 +31,8 @@ constexpr Command kCommands[] = {
     {"bench", "Measure a model's compile time, latency and memory", bench_command},
     {"expr", "Apply a formula to arrays", expr_command},
     {"emit", "Show a model at one stage of compilation", emit_command},
+    {"fmt", "Rewrite source files in the standard layout", fmt_command},
+    {"repl", "Evaluate the language line by line", repl_command},
 };
 
 std::string overview() {
@@ -75,6 +78,8 @@ int main(int argc, const char* const* argv) {
   } catch (const UsageError& error) {
     note(fmt::format("tenon: {}\nSee '{}'.", error.what(), help));
     return kWrongUsage;
+  } catch (const lang::SourceError& error) {
+    note(error.what());
   } catch (const Error& error) {
     note(fmt::format("tenon: {}", error.what()));
   } catch (const std::bad_alloc&) {

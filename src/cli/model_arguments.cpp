@@ -17,13 +17,29 @@ constexpr size_t kLongestList = 40;
 }  // namespace
 
 void ModelArguments::declare_model(Parser& parser, const std::string& dim_help) {
-  parser.add({"MODEL", "", "An ONNX file"}, path);
+  parser.add({"MODEL", "", "A source file (.tn or .th) or an ONNX file"}, path);
   parser.add({"--dim", "NAME=SIZE", dim_help}, [this](const std::string& text) {
     const size_t equals = text.rfind('=');
     if (equals == std::string::npos || equals == 0) misuse("--dim takes NAME=SIZE, but got '{}'", text);
     const std::string name = text.substr(0, equals);
     dims[name] = whole_number("--dim " + name, text.substr(equals + 1), 0, std::numeric_limits<int64_t>::max());
   });
+  parser.add({"--graph", "NAME", "The graph to take from a source file that has several"}, program.graph);
+  parser.add({"--weights", "FILE", "The parameters of a source file, as safetensors or npz"}, program.weights);
+  parser.add({"--set", "CONST=VALUE", "Another value for a constant of a source file"},
+             [this](const std::string& text) {
+               const size_t equals = text.find('=');
+               if (equals == std::string::npos || equals == 0) misuse("--set takes CONST=VALUE, but got '{}'", text);
+               program.constants[text.substr(0, equals)] = text.substr(equals + 1);
+             });
+  declare_seed(parser);
+}
+
+void ModelArguments::declare_seed(Parser& parser) {
+  parser.add({"--seed", "N", "The seed of parameters without --weights, and of inputs without -i"},
+             [this](const std::string& text) {
+               program.seed = whole_number("--seed", text, 0, std::numeric_limits<uint64_t>::max());
+             });
 }
 
 void ModelArguments::declare_compilation(Parser& parser) {
@@ -46,14 +62,18 @@ void ModelArguments::declare_compilation(Parser& parser) {
 
 Graph ModelArguments::load() const {
   const Progress progress("loading");
-  Graph graph = load_graph(path);
-  const std::set<std::string> names = size_names(inputs_of(graph));
+  Graph graph = load_graph(path, program);
+  check_dims(inputs_of(graph));
+  return graph;
+}
+
+void ModelArguments::check_dims(std::span<const Port> inputs) const {
+  const std::set<std::string> names = size_names(inputs);
   for (const auto& [name, size] : dims) {
     if (names.contains(name)) continue;
     fail("the model has no size named '{}'; {}", name,
          names.empty() ? "all of its sizes are fixed" : "it has " + quoted_list({names.begin(), names.end()}));
   }
-  return graph;
 }
 
 CompileOptions ModelArguments::specialised() const {

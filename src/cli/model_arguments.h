@@ -6,6 +6,7 @@
 
 #include "cli/parser.h"
 #include "driver/model.h"
+#include "lang/language.h"
 
 namespace tenon::cli {
 
@@ -13,15 +14,20 @@ namespace tenon::cli {
 struct ModelArguments {
   std::string path;
   SymbolValues dims;
+  lang::Options program;   ///< Its seed is also that of random inputs.
   CompileOptions options;  ///< Without `dims`, which only some commands compile in.
 
   /// Declares MODEL, `--dim` and whatever else decides the graph. `dim_help` says what the command does with sizes.
   void declare_model(Parser& parser, const std::string& dim_help);
+  /// Declares `--seed` alone, for a command without MODEL.
+  void declare_seed(Parser& parser);
   /// Declares what fills `options`.
   void declare_compilation(Parser& parser);
 
   /// The model's graph. Throws an `Error` if `dims` names a size that its inputs lack.
   Graph load() const;
+  /// Throws an `Error` if `dims` names a size that `inputs` lack.
+  void check_dims(std::span<const Port> inputs) const;
   /// `options` with `dims` fixed at compile time.
   CompileOptions specialised() const;
   /// The model, compiled for every size.

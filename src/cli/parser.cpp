@@ -53,6 +53,7 @@ void Parser::add(const Option& option, std::string& value) {
 
 void Parser::add(const Option& option, std::vector<std::string>& values) {
   add(option, [&values](const std::string& text) { values.push_back(text); });
+  if (!option.names.starts_with('-')) state_->app.get_option(option.names)->expected(-1)->take_all();
 }
 
 void Parser::add(const Option& option, std::function<void(const std::string&)> take) {

@@ -49,7 +49,7 @@ class Parser {
   void flag(const std::string& names, const std::string& help, bool& given);
   /// An option whose last value counts.
   void add(const Option& option, std::string& value);
-  /// An option that may be repeated.
+  /// An option that may be repeated, or any number of positional arguments.
   void add(const Option& option, std::vector<std::string>& values);
   /// An option whose values go to `take` in turn, which may throw a `UsageError`.
   void add(const Option& option, std::function<void(const std::string&)> take);

@@ -30,7 +30,7 @@ void run_command(Parser& parser) {
 
   const Graph graph = arguments.load();
   const std::vector<Destination> destinations = destinations_of(output_files, outputs_of(graph), arguments.path);
-  const std::vector<NamedTensor> feeds = inputs.feeds(graph, arguments.dims);
+  const std::vector<NamedTensor> feeds = inputs.feeds(graph, arguments);
   const std::vector<NamedTensor> outputs = run_once(arguments.compile(graph), feeds);
   if (destinations.empty()) return print(summarise(outputs));
   write_outputs(destinations, outputs);

@@ -3,10 +3,23 @@
 #include "onnx/import.h"
 
 namespace tenon {
+namespace {
 
-Graph load_graph(const std::string& path) { return onnx::import_file(path); }
+void refuse_for_onnx(const lang::Options& program) {
+  if (program.weights.empty() && program.graph.empty() && program.constants.empty()) return;
+  fail("the options 'weights', 'graph' and 'set' are for a .tn or .th file, not for an ONNX model");
+}
 
-Graph load_graph(std::string_view bytes, std::shared_ptr<const void> owner) {
+}  // namespace
+
+Graph load_graph(const std::string& path, const lang::Options& program) {
+  if (lang::is_source_path(path)) return lang::load_file(path, program);
+  refuse_for_onnx(program);
+  return onnx::import_file(path);
+}
+
+Graph load_graph(std::string_view bytes, std::shared_ptr<const void> owner, const lang::Options& program) {
+  refuse_for_onnx(program);
   return onnx::import_bytes(bytes, std::move(owner));
 }
 

@@ -1,0 +1,143 @@
+#include "lang/builder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ops/indexing.h"
+#include "ops/movement.h"
+
+namespace tenon::lang {
+namespace {
+
+/// The calls that are shown at each end of a long chain.
+constexpr int kShownCalls = 5;
+
+}  // namespace
+
+void Builder::locate(Span place) {
+  place_ = place;
+  // A draft that only the list and the graph's current origin refer to has marked nothing, and serves again.
+  if (drafts_.empty() || drafts_.back().source.use_count() > 2) drafts_.push_back({std::make_shared<Source>()});
+  drafts_.back().place = place;
+  drafts_.back().trail = trail_;
+  graph.current_origin = drafts_.back().source;
+}
+
+void Builder::enter(Span site, std::string_view callee) {
+  steps_.push_back({site, callee, trail_, depth() + 1});
+  trail_ = static_cast<int32_t>(steps_.size()) - 1;
+}
+
+std::vector<Note> Builder::calls_from(int32_t trail) const {
+  std::vector<Note> notes;
+  for (int skipped = 0; trail >= 0; trail = steps_[trail].caller) {
+    const Step& step = steps_[trail];
+    if (notes.size() >= kShownCalls && step.depth > kShownCalls) {
+      ++skipped;
+      continue;
+    }
+    notes.push_back({step.site, fmt::format("in the call to {}", step.callee)});
+    if (skipped > 0) notes.back().message += ", through " + counted(std::exchange(skipped, 0), "more call");
+  }
+  return notes;
+}
+
+void Builder::solve(const Requirement& requirement) {
+  if (solver.admits(requirement.left, requirement.right, place_)) return;
+  throw Diagnostic{
+      .span = place_, .message = explain(requirement), .notes = solver.explain(requirement.left, requirement.right)};
+}
+
+void Builder::agree(const Size& left, const Size& right, const std::string& message) {
+  if (left == right || agreed_.contains({right.hash(), left.hash()})) return;
+  const Requirement requirement{left, Relation::equal, right, message};
+  solve(requirement);
+  graph.require(requirement);
+  agreed_.emplace(left.hash(), right.hash());
+}
+
+Value Builder::fit(Value x, int64_t axis, const Size& size, const std::string& message) {
+  agree(x.size(axis), size, message);
+  return slice(x, axis, {.count = size});
+}
+
+void Builder::assert_sizes(const Requirement& requirement) {
+  graph.require(requirement);
+  if (requirement.relation != Relation::equal) return;
+  solver.assume(requirement.left, requirement.right);
+  solved_ = graph.requirements().size();
+}
+
+void Builder::solve_requirements() {
+  while (solved_ < graph.requirements().size()) {
+    const Requirement requirement = graph.requirements()[solved_++];
+    if (requirement.relation == Relation::equal) solve(requirement);
+    if (requirement.relation != Relation::one_or_equal) continue;
+    // The operations let a size broadcast that turns out to be 1 at run time, and the language does not.
+    const Atom* atom = requirement.right.atom();
+    const bool is_joint = atom != nullptr && atom->kind == Atom::Kind::broadcast;
+    for (const Size& other : is_joint ? atom->operands : Shape{requirement.right}) {
+      agree(requirement.left, other, "sizes that meet must be equal or 1, but {0} is not {1}");
+    }
+  }
+}
+
+void Builder::assert_value(Value condition, std::string message) {
+  assertions_.push_back({condition, std::move(message), graph.current_origin});
+}
+
+void Builder::defer(const std::string& feature) {
+  if (deferred_.contains(feature)) return;
+  deferred_[feature] = {.span = place_,
+                        .message = fmt::format("this version of Tenon can check {}, but not run it", feature),
+                        .calls = calls()};
+}
+
+std::vector<Diagnostic> Builder::deferred() const {
+  std::vector<Diagnostic> list;
+  for (const auto& [feature, diagnostic] : deferred_) list.push_back(diagnostic);
+  return list;
+}
+
+Value Builder::stand_in(const Type& type) { return fill(graph, Scalar::of(type.dtype, 0), type.shape); }
+
+bool Builder::varies(Value x) {
+  while (varies_.size() <= x.id.index) {
+    const Node& node = graph[{static_cast<int32_t>(varies_.size())}];
+    varies_.push_back(
+        node.op == Op::input || node.op == Op::size || !static_extents(node.shape()) ||
+        std::ranges::any_of(node.operands, [&](NodeId operand) -> bool { return varies_[operand.index]; }));
+  }
+  return varies_[x.id.index];
+}
+
+void Builder::spell_out(const Draft& draft) const {
+  const Span place = draft.place;
+  *draft.source = {label(place.file->name(), place), place.file->excerpt(place, {})};
+  for (const auto& [site, message] : calls_from(draft.trail)) {
+    draft.source->context += fmt::format("\n{}: note: {}", label(site.file->name(), site), message);
+  }
+}
+
+std::vector<Requirement> Builder::located_requirements() const {
+  std::set<const Source*> wanted;
+  for (const Requirement& requirement : graph.requirements()) wanted.insert(requirement.origin.get());
+  for (const Draft& draft : drafts_) {
+    if (wanted.contains(draft.source.get())) spell_out(draft);
+  }
+  return graph.requirements();
+}
+
+Graph Builder::finish() && {
+  for (const Assertion& assertion : assertions_) {
+    graph.current_origin = assertion.origin;
+    NodeId& first = outputs.at(0).node;
+    first = checked({&graph, first}, assertion.condition, assertion.message).id;
+  }
+  for (const Output& output : outputs) graph.add_output(output.name, output.node);
+  graph.current_origin = nullptr;
+  for (const Draft& draft : drafts_) spell_out(draft);
+  return std::move(graph);
+}
+
+}  // namespace tenon::lang

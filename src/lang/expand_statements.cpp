@@ -1,0 +1,208 @@
+// Statements.
+#include <algorithm>
+
+#include "lang/expander.h"
+#include "ops/movement.h"
+#include "support/error.h"
+#include "support/hash.h"
+#include "support/text.h"
+
+namespace tenon::lang {
+
+void Expander::define(std::string_view name, Object value) {
+  if (frame_->locals.insert_or_assign(name, std::move(value)).second) frame_->order.push_back(name);
+}
+
+/// The value is that of the last statement.
+Object Expander::run_statements(const Block& block) {
+  const bool is_top = &block == &frame_->module->syntax.top;
+  const Declaration* owner = frame_->declaration;
+  const bool is_graph =
+      owner != nullptr && owner->kind == Declaration::Kind::graph && &block == &frame_->module->syntax[owner->body];
+  const bool has_value = is_top ? program_.interactive : !is_graph;
+  Object value = None();
+  for (const Statement& statement : block.statements) {
+    value = guard(statement.focus, [&] {
+      Object result = run(statement);
+      const bool is_used = (has_value && &statement == &block.statements.back()) || block.broken;
+      if (statement.kind != Statement::Kind::expression || is_used || result.is<None>() || result.is<Poison>()) {
+        return result;
+      }
+      throw error_at(syntax(statement.value).span, "this value is not used").detail("give it a name with '='");
+    });
+  }
+  const bool ends_well = block.statements.empty() || !block.statements.back().broken;
+  return (block.broken && value.is<None>()) || !ends_well ? Poison() : value;
+}
+
+Object Expander::run(const Statement& statement) {
+  switch (statement.kind) {
+    case Statement::Kind::assignment: assign(statement); break;
+    case Statement::Kind::write: write_state(statement); break;
+    case Statement::Kind::assertion: check_assertion(statement); break;
+    case Statement::Kind::param:
+    case Statement::Kind::state:
+      define(statement.targets[0].text, guard(statement.targets[0].span, [&] { return initialise(statement); }));
+      break;
+    case Statement::Kind::result:
+    case Statement::Kind::expression: return evaluate(statement.value);
+  }
+  return None();
+}
+
+void Expander::assign(const Statement& statement) {
+  const std::vector<Name>& targets = statement.targets;
+  for (const Name& hint : statement.hints) {
+    builder.locate(hint.span);
+    builder.defer("the hint @" + hint.text);
+  }
+  const Span place = syntax(statement.value).span;
+  const Object value = guard(place, [&]() -> Object {
+    if (statement.broken) return Poison();
+    const PathStep step(path_, targets[0].text);
+    const Scoped<std::string_view> naming(builder.assigned,
+                                          frame_->declaration == nullptr ? targets[0].text : std::string_view());
+    Object result = evaluate(statement.value);
+    if (statement.type.valid()) return conform(statement.type, result, targets[0].text, place);
+    if (targets.size() == 1 || result.is<Poison>()) return result;
+    const List* list = result.get<List>();
+    if (list != nullptr && list->items().size() == targets.size()) return result;
+    fail("there are {} names, but this gives {}", targets.size(),
+         list != nullptr ? counted(list->items().size(), "value") : "one value, " + describe(result));
+  });
+  for (size_t at = 0; at < targets.size(); ++at) {
+    if (statement.broken && has_local(targets[at].text)) continue;
+    define(targets[at].text, targets.size() == 1 || value.is<Poison>() ? value : value.get<List>()->items()[at]);
+  }
+}
+
+Object Expander::initialise(const Statement& statement) {
+  const Name& target = statement.targets[0];
+  const bool is_param = statement.kind == Statement::Kind::param;
+  const Object model = instantiate(statement.type, nullptr);
+  if (model.is<Poison>()) return model;
+  const Type type = model.get<Value>()->type();
+  const PathStep step(path_, target.text);
+  const std::string name = join(path_, ".");
+  if (!is_param) {
+    builder.locate(statement.focus);
+    builder.defer("'state'");
+    return initial_value(statement, type, name);
+  }
+  const std::optional<Extents> extents = static_extents(type.shape);
+  if (!extents) {
+    throw error_at(syntax(statement.type).span, "a parameter's sizes must be known at compile time, but this is {}",
+                   to_string(type));
+  }
+  byte_count(type.dtype, *extents);
+  const auto [first, is_new] = parameter_positions_.emplace(name, parameters.size());
+  if (!is_new && !program_.interactive) {
+    throw error_at(target.span, "two parameters are named '{}'", name)
+        .detail("assign each call to a name of its own, or pass the parameter as an argument to share it")
+        .note(parameters[first->second].place, "the first comes from here");
+  }
+  parameters.push_back(
+      {name, type.dtype, *extents, statement.frozen, builder.depth() > 0 ? builder.site() : target.span});
+  const auto loaded = setup_.weights.find(name);
+  if (loaded == setup_.weights.end()) return initial_value(statement, type, name);
+  builder.locate(target.span);
+  return tenon::constant(builder.graph, loaded->second);
+}
+
+Value Expander::initial_value(const Statement& statement, const Type& type, const std::string& name) {
+  std::optional<uint64_t> key;
+  if (setup_.seed) key = hash_combine(hash_bytes(name), *setup_.seed);
+  const Scoped<std::optional<Initialising>> scope(builder.initialising, Initialising{type, key});
+  const Span place = syntax(statement.value).span;
+  // The declared type stands even if the initialiser is wrong.
+  const Object value = guard(place, [&]() -> Object {
+    Object given = evaluate(statement.value);
+    if (given.is<Callable>()) given = invoke(*given.get<Callable>(), {}, place);
+    if (given.is<Poison>()) return given;
+    const std::string refusal =
+        fmt::format("{} is {}, but its initialiser is {}", name, to_string(type), describe(given));
+    const std::optional<DType> dtype = natural_dtype(given);
+    if (!dtype || (is_float(*dtype) && !is_float(type.dtype))) throw Error(refusal);
+    builder.locate(place);
+    const Value start = to_tensor(builder.graph, given, type.dtype);
+    if (start.rank() > type.rank()) throw Error(refusal);
+    for (int axis = -start.rank(); axis < 0; ++axis) {
+      if (start.size(axis) != 1) builder.agree(start.size(axis), type.shape.end()[axis], refusal);
+    }
+    if (statement.kind == Statement::Kind::param && builder.varies(start)) {
+      fail("a parameter's initialiser cannot depend on an input");
+    }
+    return broadcast_to(start, type.shape);
+  });
+  return value.is<Value>() ? *value.get<Value>() : builder.stand_in(type);
+}
+
+void Expander::write_state(const Statement& statement) {
+  const Name& target = statement.targets[0];
+  const Object value = evaluate(statement.value);
+  const auto found = frame_->locals.find(target.text);
+  if (found == frame_->locals.end() || !found->second.is<Value>() || value.is<Poison>()) return;
+  const Type type = found->second.get<Value>()->type();
+  const Span place = syntax(statement.value).span;
+  const std::string refusal =
+      fmt::format("{} is {}, so it cannot hold {}", target.text, to_string(type), describe(value));
+  const std::optional<DType> dtype = natural_dtype(value);
+  const bool fits = dtype && (value.is<Value>() ? dtype == type.dtype : is_float(type.dtype) || !is_float(*dtype));
+  builder.locate(place);
+  if (!fits) throw Diagnostic{place, refusal};
+  Value written = to_tensor(builder.graph, value, type.dtype);
+  if (written.rank() != type.rank()) throw Diagnostic{place, refusal};
+  for (int axis = 0; axis < type.rank(); ++axis) written = builder.fit(written, axis, type.shape[axis], refusal);
+  found->second = written;
+}
+
+void Expander::check_assertion(const Statement& statement) {
+  const Object condition = evaluate(statement.value);
+  const Object text = statement.message.valid() ? evaluate(statement.message) : std::string_view();
+  if (condition.is<Poison>() || text.is<Poison>()) return;
+  if (!text.is<std::string_view>()) {
+    throw error_at(syntax(statement.message).span, "an assertion's message is a string, but this is {}",
+                   describe(text));
+  }
+  const std::string_view reason = *text.get<std::string_view>();
+  const std::string because = reason.empty() ? "" : fmt::format(": {}", reason);
+  const Span place = syntax(statement.value).span;
+  builder.locate(place);
+  if (const bool* truth = condition.get<bool>()) {
+    if (*truth) return;
+    throw error_at(place, "assertion failed{}", because).detail(enumerate(values_in(statement.value)));
+  }
+  const Condition* sizes = condition.get<Condition>();
+  if (sizes != nullptr && !sizes->parts.empty()) {
+    for (Requirement part : sizes->parts) {
+      part.message = fmt::format("assertion failed ({}){}", part.message, because);
+      builder.assert_sizes(part);
+    }
+    return;
+  }
+  const Value* tensor = condition.get<Value>();
+  if (sizes == nullptr && (tensor == nullptr || tensor->type() != Type{DType::boolean})) {
+    throw error_at(place, "'assert' needs a bool or a bool[], but got {}", describe(condition))
+        .detail(tensor != nullptr && tensor->dtype() == DType::boolean ? "all(x) is whether every element holds" : "");
+  }
+  builder.assert_value(to_tensor(builder.graph, condition, DType::boolean), "assertion failed" + because);
+}
+
+std::vector<std::string> Expander::values_in(ExpressionId root) {
+  constexpr size_t kMaxShown = 6;
+  std::vector<std::string> facts;
+  for (std::vector<ExpressionId> pending = {root}; !pending.empty() && facts.size() < kMaxShown;) {
+    const Expression& expression = syntax(pending.back());
+    pending.pop_back();
+    if (expression.kind == Expression::Kind::member) continue;
+    const bool is_call = expression.kind == Expression::Kind::call;
+    pending.insert(pending.end(), expression.parts.rbegin(), expression.parts.rend() - (is_call ? 1 : 0));
+    if (expression.kind != Expression::Kind::name) continue;
+    const std::string value = show(look_up(expression));
+    const std::string fact = expression.text + " is " + value;
+    if (value != expression.text && std::ranges::count(facts, fact) == 0) facts.push_back(fact);
+  }
+  return facts;
+}
+
+}  // namespace tenon::lang

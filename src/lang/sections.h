@@ -1,0 +1,20 @@
+// The `meta`, `train` and `infer` blocks.
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "lang/expander.h"
+
+namespace tenon::lang {
+
+/// The entries of a `meta` block as text, from an expander whose scope is the top of the block's module.
+std::vector<std::pair<std::string, std::string>> read_meta(const Section& section, const Module& module,
+                                                           Expander& expander);
+
+/// Checks a `train` or `infer` block of `module` with an expander that has just expanded the block's graph.
+/// A setting that changes what a run computes, and cannot be honoured, is deferred.
+void check_settings(const Section& section, const Module& module, Expander& expander);
+
+}  // namespace tenon::lang
