@@ -1,4 +1,5 @@
 // Preparing matrix products for the contraction generator.
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -23,6 +24,25 @@ bool is_view_of_constant(Value value) {
     value = value.operand();
   }
   return false;
+}
+
+/// Whether the rows of `id` should be stored a little apart. Rows that are a whole number of pages long all fall in one
+/// set of the first-level cache, where those of a tile push each other out. The gap is free if only products read them.
+bool needs_gaps(const Graph& graph, const std::vector<std::vector<NodeId>>& users, NodeId id) {
+  constexpr int64_t kPageElements = 1024;
+  const Size& length = graph[id].shape().back();
+  if (!length.constant() || length == 0 || length.offset() % kPageElements != 0 || product(graph[id].shape()) == length)
+    return false;
+  const auto multiplies = [&](NodeId user) { return graph[user].op == Op::contract && graph[user].operands[1] != id; };
+  if (!std::ranges::all_of(users[id.index], multiplies)) return false;
+  while (graph[id].op == Op::reshape && users[graph[id].operands[0].index].size() == 1) id = graph[id].operands[0];
+  return graph[id].op == Op::map;
+}
+
+Value with_gaps(Value rows) {
+  Shape after(rows.rank(), 0);
+  after.back() = kPanelWidth;
+  return slice(pad(rows, Shape(rows.rank(), 0), after, Scalar::of(rows.dtype(), 0)), -1, {.count = rows.size(-1)});
 }
 
 /// The attention that alone reads `id`, through nothing but views and maps.
@@ -68,7 +88,9 @@ void merge(Rewriting& rewriting, const std::vector<NodeId>& siblings, std::map<N
 }  // namespace
 
 Graph pack_operands(const Graph& graph) {
+  const std::vector<std::vector<NodeId>> users = users_of(graph);
   std::map<NodeId, Value> packed;
+  std::map<NodeId, Value> spaced;
   return rewrite(graph, [&](Rewriting& rewriting, NodeId id) {
     Node node = rewriting.carry(id);
     if (node.op != Op::contract || node.type.dtype != DType::f32 || node.strict)
@@ -77,7 +99,10 @@ Graph pack_operands(const Graph& graph) {
     if (!packed.contains(right.id)) {
       packed[right.id] = is_view_of_constant(right) ? pack(right) : expand({.composite = Composite::pack}, {right});
     }
-    return packed_contract({&rewriting.to, node.operands[0]}, packed[right.id], right.size(-1)).id;
+    const Value left{&rewriting.to, node.operands[0]};
+    if (!spaced.contains(left.id))
+      spaced[left.id] = needs_gaps(graph, users, graph[id].operands[0]) ? with_gaps(left) : left;
+    return packed_contract(spaced[left.id], packed[right.id], right.size(-1)).id;
   });
 }
 

@@ -11,10 +11,9 @@ bool keeps_last_axis(const Node& node) {
   return node.op == Op::transpose && node.integers.back() == node.type.rank() - 1;
 }
 
-/// Whether the node puts whole rows of padding around its operand, which can then be written in its place.
-bool pads_rows(const Graph& graph, const Node& node) {
-  return node.op == Op::pad && node.shape().back() == graph.operand(node).shape().back() &&
-         product(graph.operand(node).shape()) != 0;
+/// Whether the node is padding, in whose middle its operand can be written.
+bool pads_in_place(const Graph& graph, const Node& node) {
+  return node.op == Op::pad && product(graph.operand(node).shape()) != 0;
 }
 
 }  // namespace
@@ -33,7 +32,7 @@ std::vector<NodeId> find_epilogue(const Graph& graph, const std::vector<std::vec
     const NodeId next = waiting.extract(waiting.begin()).value();
     const Node& node = graph[next];
     const bool sole_exit = waiting.empty();
-    if (sole_exit && pads_rows(graph, node) && !taken[next.index]) {
+    if (sole_exit && pads_in_place(graph, node) && !taken[next.index]) {
       run.push_back(next);
       return run;
     }

@@ -13,6 +13,7 @@ bool keeps_rows(const Graph& graph, const Node& node, size_t position) {
   switch (node.op) {
     case Op::map:
     case Op::check:
+    case Op::pad:
     case Op::broadcast: return true;
     case Op::gather: return position > 0;
     case Op::reduce:

@@ -162,8 +162,11 @@ class AttentionGenerator {
     });
   }
 
+  /// The keys of the block, made even for the sake of unrolling by one more, whose weight is zero.
+  Size value_depth() const { return round_up(key_span_.length, 2); }
+
   void stage_values() {
-    stage(2, key_span_, key_span_.length,
+    stage(2, key_span_, value_depth(),
           [&](const Size& row, const Size& column) { return in_panels(value_panels_, kKeyBlock, row, column); });
   }
 
@@ -205,7 +208,7 @@ class AttentionGenerator {
   }
 
   void multiply_values() {
-    multiply({scores_, kScoreStride, value_panels_, kKeyBlock, key_span_.length, outputs_, value_tile_},
+    multiply({scores_, kScoreStride, value_panels_, kKeyBlock, value_depth(), outputs_, value_tile_},
              [&](const Size& row, const Size& column, Reg sum) {
                const Reg address = k_.advance(sums_, row * output_stride_ + column);
                const Reg rescale = k_.load(k_.advance(rescales_, row), 1);
