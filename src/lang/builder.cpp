@@ -131,8 +131,10 @@ std::vector<Requirement> Builder::located_requirements() const {
 Graph Builder::finish() && {
   for (const Assertion& assertion : assertions_) {
     graph.current_origin = assertion.origin;
-    NodeId& first = outputs.at(0).node;
-    first = checked({&graph, first}, assertion.condition, assertion.message).id;
+    // A check fails only where there are elements, and any one output may have none.
+    for (Output& output : outputs) {
+      output.node = checked({&graph, output.node}, assertion.condition, assertion.message).id;
+    }
   }
   for (const Output& output : outputs) graph.add_output(output.name, output.node);
   graph.current_origin = nullptr;

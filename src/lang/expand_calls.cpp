@@ -197,7 +197,7 @@ std::vector<Object> Expander::graph_results(const Declaration& graph) {
     results[at] = guard(place, [&]() -> Object {
       const std::string subject = fmt::format("the output '{}'", name);
       const Object value = output.type.valid() ? conform(output.type, results[at], subject, place) : results[at];
-      if (value.is<Poison>()) return value;
+      if (value.is<Poison>()) return Poison();
       if (!natural_dtype(value)) fail("{} must be a tensor, but is {}", subject, describe(value));
       builder.locate(place);
       return to_tensor(builder.graph, value, *natural_dtype(value));
@@ -249,7 +249,7 @@ void Expander::add_inputs(const Declaration& graph) {
              if (!variable.type.valid()) fail("the input '{}' needs a type, such as f32[Batch, 64]", name.text);
              const Object model =
                  instantiate(variable.type, [&](int axis) { return builder.solver.unknown(name.text, axis); });
-             if (model.is<Poison>()) return model;
+             if (model.is<Poison>()) return Poison();
              builder.locate(name.span);
              return input(builder.graph, name.text, model.get<Value>()->type());
            }));

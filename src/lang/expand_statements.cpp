@@ -80,7 +80,7 @@ Object Expander::initialise(const Statement& statement) {
   const Name& target = statement.targets[0];
   const bool is_param = statement.kind == Statement::Kind::param;
   const Object model = instantiate(statement.type, nullptr);
-  if (model.is<Poison>()) return model;
+  if (model.is<Poison>()) return Poison();
   const Type type = model.get<Value>()->type();
   const PathStep step(path_, target.text);
   const std::string name = join(path_, ".");

@@ -1,4 +1,6 @@
 // Types: matching a value against one, which binds its size names, and making a value of one.
+#include <algorithm>
+
 #include "lang/expander.h"
 #include "support/error.h"
 
@@ -48,6 +50,8 @@ bool Expander::is_free(const Expression& size) const {
 }
 
 void Expander::bind_sizes(ExpressionId type, const Object& value) {
+  const Declaration* graph = frame_ == &outermost_ ? frame_->declaration : nullptr;
+  const bool is_output = graph != nullptr && std::ranges::count(graph->outputs, type, &Variable::type) > 0;
   within_type(type, [&](const Expression& written) {
     if (written.kind != Kind::index) return None();
     const WrittenSizes sizes(frame_->module->syntax, written);
@@ -56,7 +60,11 @@ void Expander::bind_sizes(ExpressionId type, const Object& value) {
     const auto first = tensor->shape().end() - std::ssize(sizes.list);
     if (sizes.has_leading && !frame_->leading) frame_->leading = Shape(tensor->shape().begin(), first);
     for (size_t at = 0; at < sizes.list.size(); ++at) {
-      if (is_free(syntax(sizes.list[at]))) define(syntax(sizes.list[at]).text, first[at]);
+      const Expression& name = syntax(sizes.list[at]);
+      if (!is_free(name)) continue;
+      // A second name for a size that the inputs have named is a mistake, so it gets a value that conflicts.
+      const bool is_renamed = is_output && first[at].atom() != nullptr && has_local(first[at].atom()->name);
+      define(name.text, is_renamed ? Size::symbol(name.text) : first[at]);
     }
     return None();
   });

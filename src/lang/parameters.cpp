@@ -68,8 +68,8 @@ Renaming::Renaming(const Module& module, Diagnostics& diagnostics) {
           throw error_at(theirs.span, "{{{}}} is not on the left side", to[at]).mark(key.span);
         }
         rules_.emplace_back(from, to);
-      } catch (Diagnostic& diagnostic) {
-        diagnostics.report(std::move(diagnostic));
+      } catch (const Diagnostic& diagnostic) {
+        diagnostics.report(diagnostic);
       }
     }
   }

@@ -52,7 +52,7 @@ DType common_dtype(const Call& call, std::span<const Argument> operands, Promoti
   return holds_numbers ? *tensors : numbers;
 }
 
-const Size& plainer(const Size& left, const Size& right) {
+Size plainer(const Size& left, const Size& right) {
   const auto obscurity = [](const Size& size) {
     if (size.constant()) return 0;
     return any_atom(size, [](const Atom& atom) { return atom.kind != Atom::Kind::symbol; }) ? 2 : 1;
@@ -70,7 +70,7 @@ void align_shapes(const Call& call, std::span<Value> values, int skipped) {
     for (const Value& value : values) {
       if (!has_axis(value) || size == value.size(axis)) continue;
       if (size) call.builder.agree(*size, value.size(axis), message());
-      size = size ? Size(plainer(*size, value.size(axis))) : value.size(axis);
+      size = size ? plainer(*size, value.size(axis)) : value.size(axis);
     }
     for (Value& value : values) {
       if (has_axis(value) && value.size(axis) != size) value = call.builder.fit(value, axis, *size, message());

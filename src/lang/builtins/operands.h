@@ -16,7 +16,7 @@ enum class Promotion : uint8_t { none, to_float };
 DType common_dtype(const Call& call, std::span<const Argument> operands, Promotion promotion);
 
 /// Of two sizes that must be equal, the one that says more.
-const Size& plainer(const Size& left, const Size& right);
+Size plainer(const Size& left, const Size& right);
 
 /// Gives `values` equal sizes, or sizes of 1, along all but their last `skipped` axes.
 void align_shapes(const Call& call, std::span<Value> values, int skipped = 0);
