@@ -133,7 +133,11 @@ Value apply_formula(const Graph& formula, const std::vector<Value>& arguments) {
     expect(node.op == Op::input || node.op == Op::fill || node.op == Op::map, "a formula has only fills and maps");
     node.type.shape = arguments[0].shape();
     for (NodeId& operand : node.operands) operand = values[operand.index].id;
-    values.push_back(node.op == Op::input ? arguments[node.integers[0]] : Value{&graph, graph.add(std::move(node))});
+    if (node.op == Op::input) {
+      values.push_back(arguments[node.integers[0]]);
+    } else {
+      values.push_back({&graph, graph.add(std::move(node))});
+    }
   }
   return values[formula.outputs()[0].node.index];
 }

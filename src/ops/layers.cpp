@@ -34,7 +34,7 @@ Value repeat_heads(Value x, const Size& heads) {
 
 Value rotate_pairs(Value x, Value cosine, Value sine, Pairing pairing) {
   const bool interleaved = pairing == Pairing::interleaved;
-  const Size pairs = cosine.size(-1);
+  const Size& pairs = cosine.size(-1);
   const Value first = slice(x, -1, {0, pairs, interleaved ? 2 : 1});
   const Value second = slice(x, -1, {interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1});
   const int axis = interleaved ? -1 : -2;

@@ -148,7 +148,7 @@ class Sinker {
     for (size_t axis = 0; axis < order.size(); ++axis) {
       if (node.integers[axis] != kIndexed) places[node.integers[axis]] = order[axis];
     }
-    const Order result = ranked(places);
+    Order result = ranked(places);
     for (int64_t& followed : node.integers) followed = followed == kIndexed ? kIndexed : result[followed];
     node.integers = as_stored(node.integers, order);
     return result;

@@ -23,7 +23,8 @@ bool unify(Replacements& replacements, const Size& first, const Size& second) {
   for (int side = 0; side < 2 && kept != replaced; ++side, std::swap(kept, replaced)) {
     const Atom* symbol = replaced.atom();
     if (symbol == nullptr || symbol->kind != Atom::Kind::symbol || kept.constant() || !is_nonnegative(kept)) continue;
-    if (any_atom(kept, [&](const Atom& atom) { return atom.kind != Atom::Kind::symbol || atom.name == symbol->name; })) continue;
+    if (any_atom(kept, [&](const Atom& atom) { return atom.kind != Atom::Kind::symbol || atom.name == symbol->name; }))
+      continue;
     const Replacements one = {{symbol->name, kept}};
     for (auto& [name, size] : replacements) size = substitute(size, by_name(one));
     replacements[symbol->name] = kept;
@@ -46,7 +47,8 @@ void unify_by_inputs(const Graph& graph, Replacements& replacements, const Size&
   for (const Shape& left : shapes_that_bear_on(first)) {
     for (const Shape& right : shapes_that_bear_on(second)) {
       Replacements trial = replacements;
-      for (size_t axis = 0; axis < left.size() && left.size() == right.size(); ++axis) unify(trial, left[axis], right[axis]);
+      for (size_t axis = 0; axis < left.size() && left.size() == right.size(); ++axis)
+        unify(trial, left[axis], right[axis]);
       if (substitute(first, by_name(trial)) != substitute(second, by_name(trial))) continue;
       replacements = std::move(trial);
       return;
@@ -86,7 +88,8 @@ std::map<std::string, Size> symbols_that_meet(const Graph& graph) {
     const Atom* joint = requirement.right.atom();
     if (joint == nullptr || joint->kind != Atom::Kind::broadcast) continue;
     for (const Size& other : std::span(joint->operands).subspan(1)) {
-      if (!unify(replacements, joint->operands[0], other)) unify_by_inputs(graph, replacements, joint->operands[0], other);
+      if (!unify(replacements, joint->operands[0], other))
+        unify_by_inputs(graph, replacements, joint->operands[0], other);
     }
   }
   return replacements;

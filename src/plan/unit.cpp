@@ -51,7 +51,7 @@ Call extract(const Graph& graph, const Group& group) {
   Graph& inner = call.unit.graph;
   std::map<NodeId, NodeId> counterparts;
   for (const NodeId id : canonical_order(graph, group)) {
- Node node = graph[id];
+    Node node = graph[id];
     for (NodeId& operand : node.operands) {
       if (!counterparts.contains(operand)) {
         const Type type = substitute(Node{.type = graph[operand].type}, by_parameter).type;

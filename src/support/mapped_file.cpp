@@ -14,7 +14,9 @@
 namespace tenon {
 namespace {
 
-int64_t time_written(const struct stat& status) { return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec; }
+int64_t time_written(const struct stat& status) {
+  return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
+}
 
 }  // namespace
 
