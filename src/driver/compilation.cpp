@@ -31,6 +31,7 @@ constexpr Pass kCpuPasses[] = {
     {"canonicalize", canonicalize},
     {"cse", eliminate_common_subexpressions},
     {"raise", raise_patterns},
+    {"fold-scales", fold_scales},
     {"winograd", use_winograd},
     {"decompose", decompose},
     {"canonicalize", canonicalize},

@@ -21,6 +21,10 @@ Graph eliminate_dead_code(const Graph& graph);
 /// Recognises attention, softmax, the norms and GELU where they come in pieces. It expects canonical form.
 Graph raise_patterns(const Graph& graph);
 
+/// Folds constant scales and shifts for each channel, such as batch norm's, into the weights and one bias of the
+/// convolution or product before them, and zero padding into the convolution after it. It expects canonical form.
+Graph fold_scales(const Graph& graph);
+
 /// Replaces each composite that no generator takes whole by its definition.
 Graph decompose(const Graph& graph);
 
