@@ -12,6 +12,8 @@ namespace {
 
 /// A result of up to this many bytes is always worth holding.
 constexpr int64_t kSmallBytes = 16 << 10;
+/// By how much padding may enlarge a constant. The filters of a transposed convolution need it to be packed at load.
+constexpr int64_t kPaddingGrowth = 4;
 constexpr int kLongestViewChain = 32;
 
 /// A value that could be computed now, but is cheaper to describe: a constant, a generated value, or a view of one.
@@ -83,7 +85,7 @@ class Folder {
       const bool repeats = node.op == Op::broadcast || node.op == Op::window;
       return graph.operand(node).op == Op::constant && !repeats && (node.op == Op::reshape || bytes <= kSmallBytes);
     }
-    const int64_t limit = std::max(source_bytes, kSmallBytes);
+    const int64_t limit = std::max(source_bytes * (node.op == Op::pad ? kPaddingGrowth : 1), kSmallBytes);
     // Broadcast operands are written out on the way, and an index takes eight bytes.
     return bytes <= limit && std::ranges::all_of(node.operands, [&](NodeId operand) {
              return *static_bytes(graph[operand]) / 8 <= limit;
