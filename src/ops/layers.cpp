@@ -24,6 +24,34 @@ Value batch_norm(Value x, const ChannelStatistics& statistics, double epsilon) {
   return cast((wide - channels(statistics.mean)) * scale + channels(statistics.bias), x.dtype());
 }
 
+Value repeat_for_channels(Value by_group, const Size& channels) {
+  if (by_group.size(-1) == channels) return by_group;
+  Shape repeated = by_group.shape();
+  repeated.push_back(floor_div(channels, by_group.size(-1)));
+  Shape merged = by_group.shape();
+  merged.back() = channels;
+  return reshape(broadcast_to(unsqueeze(by_group, -1), repeated), std::move(merged));
+}
+
+Value group_norm(Value x, const Size& groups, double epsilon) {
+  const Size channels = x.size(1);
+  const Size members = groups == channels ? 1 : floor_div(channels, groups);
+  x.graph->require({channels, Relation::equal, members * groups,
+                    "{0} channels do not divide into " + to_string(groups) + " groups"});
+  Along space{all_axes(x), true};
+  space.axes.erase(space.axes.begin(), space.axes.begin() + 2);
+  // Space is summed first and is never merged with the channels, so the image may have any layout.
+  const auto group_means = [&](Value image) {
+    const Value by_channel = mean(image, space);
+    if (members == 1) return by_channel;
+    const Value by_group = mean(reshape(by_channel, {x.size(0), groups, members}), {});
+    return reshape(repeat_for_channels(by_group, channels), by_channel.shape());
+  };
+  const Value wide = widen(x);
+  const Value deviation = wide - group_means(wide);
+  return cast(deviation * (1 / sqrt(group_means(deviation * deviation) + epsilon)), x.dtype());
+}
+
 Value repeat_heads(Value x, const Size& heads) {
   if (x.size(-3) == heads) return x;
   Shape shared = x.shape();

@@ -20,6 +20,11 @@ struct ChannelStatistics {
 /// Each channel of x[n, c, space...] brought from the given mean and variance to the given bias and gain.
 Value batch_norm(Value x, const ChannelStatistics& statistics, double epsilon);
 
+/// by_group[..., groups] as [..., channels], with each element repeated for the channels of its group.
+Value repeat_for_channels(Value by_group, const Size& channels);
+/// Each group of neighbouring channels of x[n, c, space...] brought to zero mean and unit variance, sample by sample.
+Value group_norm(Value x, const Size& groups, double epsilon);
+
 /// Keys or values [..., groups, length, features] with each group repeated for the `heads` that share it.
 Value repeat_heads(Value x, const Size& heads);
 

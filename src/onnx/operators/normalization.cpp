@@ -1,6 +1,7 @@
 // Operators that bring values to a standard mean or scale.
 #include "onnx/operators.h"
 #include "onnx/operators/axes.h"
+#include "onnx/operators/windows.h"
 #include "onnx/tensors.h"
 #include "ops/elementwise.h"
 #include "ops/layers.h"
@@ -53,9 +54,15 @@ Results rms_normalization(Call& call) {
   return {y, statistic(call, inverse_root_mean_square(x, {axes_between(axis, x.rank()), true}, epsilon))};
 }
 
-/// `unit` times the second input plus the third, channel by channel, in the first input's type.
-Value scale_channels(Call& call, Value unit) {
-  const auto operand = [&](size_t position) { return per_channel(cast(call.input(position), unit.dtype()), unit); };
+/// `unit` times the second input plus the third, which have a value for each group of channels, in the first's type.
+Value scale_groups(Call& call, Value unit, const Size& groups) {
+  const auto operand = [&](size_t position) {
+    Value vector = cast(call.input(position), unit.dtype());
+    if (groups != unit.size(1)) {
+      vector = repeat_for_channels(with_size(vector, 0, groups, "there are {0} values for {1} groups"), unit.size(1));
+    }
+    return per_channel(vector, unit);
+  };
   return cast(unit * operand(1) + operand(2), call.input().dtype());
 }
 
@@ -82,21 +89,29 @@ Results batch_normalization(Call& call) {
           cast(running_variance * momentum + variance * (1 - momentum), call.input(4).dtype())};
 }
 
+/// The image of which x[n, groups, members] is a reshape with whole channels in each group, or else `x`. This is how
+/// exporters write a group norm as an instance norm.
+Value ungrouped(Value x) {
+  if (x.node().op != Op::reshape || x.rank() != 3 || x.operand().rank() < 3) return x;
+  const Value image = x.operand();
+  const bool has_groups = x.size(1).constant() > 0;
+  return has_groups && image.size(0) == x.size(0) && mod(image.size(1), x.size(1)) == 0 ? image : x;
+}
+
 Value instance_normalization(Call& call) {
-  const Value x = widen(call.floats());
-  return scale_channels(call, over_trailing(layer_norm, x, resolve_axis(2, x.rank()), call.real("epsilon", kEpsilon)));
+  const Value given = call.floats();
+  space_axes(given);
+  const Value unit = group_norm(widen(ungrouped(given)), given.size(1), call.real("epsilon", kEpsilon));
+  return reshape(scale_groups(call, unit, given.size(1)), given.shape());
 }
 
 Value group_normalization(Call& call) {
   const Value x = stashed(call, call.floats());
   const int64_t groups = call.integer("num_groups");
   if (groups < 1) fail("its num_groups must be positive, but is {}", groups);
-  call.graph().require({mod(x.size(1), groups), Relation::equal, 0, "the channels do not divide into the groups"});
-  const Size members = floor_div(x.size(1), groups) * product(std::span(x.shape()).subspan(2));
-  const Value unit = layer_norm(reshape(x, {x.size(0), groups, members}), call.real("epsilon", kEpsilon));
+  const Value unit = group_norm(x, groups, call.real("epsilon", kEpsilon));
   // Before opset 21, the scale and bias were given for each group.
-  if (call.opset() < 21) return reshape(scale_channels(call, unit), x.shape());
-  return scale_channels(call, reshape(unit, x.shape()));
+  return scale_groups(call, unit, call.opset() < 21 ? groups : x.size(1));
 }
 
 Value lp_normalization(Call& call) {

@@ -85,6 +85,22 @@ double filter_stretch(const Size& old_size, const Resampling& resampling) {
   return std::max(static_cast<double>(old_size.offset()) / std::max<double>(resampling.size.offset(), 1), 1.0);
 }
 
+/// For each row of positions[size, taps], the sum of the samples of `x` there along `axis` times their weights.
+Value weighted_samples(Value x, Value positions, Value weights, int64_t axis) {
+  constexpr int64_t kMostSeparateTaps = 4;
+  const int64_t taps = positions.size(1).offset();
+  if (taps > kMostSeparateTaps)
+    return sum(take_clamped(x, positions, axis) * placed(weights, axis, x.rank() + 1), {{axis + 1}});
+  // A gather for each tap keeps the axes of `x`, and so its layout.
+  const auto term = [&](int64_t tap) {
+    const auto column = [&](Value table) { return squeeze(slice(table, 1, {tap, 1}), 1); };
+    return take_clamped(x, column(positions), axis) * placed(column(weights), axis, x.rank());
+  };
+  Value total = term(0);
+  for (int64_t tap = 1; tap < taps; ++tap) total = total + term(tap);
+  return total;
+}
+
 Value interpolate(Value x, Value coordinate, const Resampling& resampling, const Method& method) {
   Graph& graph = *x.graph;
   const int64_t axis = resampling.axis;
@@ -96,7 +112,7 @@ Value interpolate(Value x, Value coordinate, const Resampling& resampling, const
   Value weights = filter(abs(positions - coordinate) / stretch, method);
   if (method.exclude_outside) weights = where((positions >= 0) & (positions < real(graph, x.size(axis))), weights, 0);
   if (method.exclude_outside || method.antialias) weights = weights / sum(weights, {.keep = true});
-  return sum(take_clamped(x, positions, axis) * placed(cast(weights, x.dtype()), axis, x.rank() + 1), {{axis + 1}});
+  return weighted_samples(x, positions, cast(weights, x.dtype()), axis);
 }
 
 Value resample(Value x, const std::vector<Resampling>& resamplings, const Method& method) {
