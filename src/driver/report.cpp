@@ -6,6 +6,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "driver/image_layouts.h"
 #include "support/display.h"
 #include "support/text.h"
 
@@ -22,6 +23,7 @@ struct Totals {
   int64_t steps = 0;
   Size flops;
   Counts operations;  ///< The most frequent comes first.
+  Counts layouts;     ///< Of the results that are not row-major.
 };
 
 void tally(Counts& counts, const std::vector<std::string>& names) {
@@ -39,6 +41,7 @@ Totals totals_of(const PlanSummary& plan) {
       ++totals.steps;
       totals.flops = totals.flops + step.flops;
       tally(totals.operations, step.operations);
+      if (step.layout != kRowMajor) tally(totals.layouts, {step.layout});
     }
   }
   std::ranges::sort(totals.operations, {}, [](const auto& count) { return std::pair(-count.second, count.first); });
@@ -55,7 +58,8 @@ void add_step(Table& table, size_t number, const StepSummary& step) {
              step.generator, operations_text(step)});
   const std::string results = join(step.results, ", ", [](const Type& type) { return to_string(type); });
   const std::string work = step.flops.constant() > 0 ? ", " + amount(step.flops, "FLOP") : "";
-  table.add({"", "", "", fmt::format("  -> {} in {}{}", results, step.placement, work)});
+  const std::string layout = step.layout == kRowMajor ? "" : " as " + step.layout;
+  table.add({"", "", "", fmt::format("  -> {}{} in {}{}", results, layout, step.placement, work)});
   if (step.sources.empty()) return;
   const std::string others = step.sources.size() > 1 ? fmt::format(" and {} more", step.sources.size() - 1) : "";
   table.add({"", "", "", fmt::format("  from {}{}", step.sources[0], others)});
@@ -81,6 +85,14 @@ std::string steps_text(std::span<const StepSummary> steps, size_t first_number) 
   return table.text();
 }
 
+std::string layouts_text(const PlanSummary& plan, const Totals& totals) {
+  std::string text;
+  for (const auto& [layout, count] : totals.layouts)
+    text += fmt::format("{} as {}; ", counted(count, "buffer"), layout);
+  if (plan.packed_bytes > 0) text += amount(plan.packed_bytes, "B") + " of weights packed in panels; ";
+  return text + (text.empty() ? "all row-major" : "all else row-major");
+}
+
 std::string overview_text(const PlanSummary& plan) {
   const Totals totals = totals_of(plan);
   Table table("<<", "");
@@ -98,9 +110,7 @@ std::string overview_text(const PlanSummary& plan) {
   table.add({"matmuls", amount(totals.flops, "FLOP")});
   table.add({"weights", amount(plan.weight_bytes, "B")});
   table.add({"arena", amount(plan.arena_bytes, "B")});
-  table.add({"layouts", plan.packed_bytes == 0 ? "all row-major"
-                                               : fmt::format("{} of weights packed in panels; all else row-major",
-                                                             amount(plan.packed_bytes, "B"))});
+  table.add({"layouts", layouts_text(plan, totals)});
   return table.text();
 }
 
@@ -119,6 +129,7 @@ Json step_json(const StepSummary& step) {
           {"sources", step.sources},
           {"results", results},
           {"placement", step.placement},
+          {"layout", step.layout},
           {"flops", size_json(step.flops)},
           {"bytes", size_json(step.bytes)}};
 }

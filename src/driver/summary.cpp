@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "driver/compilation.h"
+#include "driver/image_layouts.h"
 
 namespace tenon {
 namespace {
@@ -64,11 +65,13 @@ PlanSummary summarize(const Compilation& compilation, const CompileOptions& opti
                       .weight_bytes = compilation.memory.weight_bytes,
                       .arena_bytes = arena_bytes(compilation.memory),
                       .timings = compilation.timings};
+  ImageLayouts layouts(compilation.graph);
   for (const Launch& launch : compilation.launches) {
     RegionSummary region = region_for(launch, options);
     if (summary.regions.empty() || summary.regions.back().reason != region.reason)
       summary.regions.push_back(std::move(region));
-    const StepSummary& step = summary.regions.back().steps.emplace_back(summarize_step(compilation, launch));
+    StepSummary& step = summary.regions.back().steps.emplace_back(summarize_step(compilation, launch));
+    step.layout = layouts.name(launch.call->results[0]);
     if (launch.kernel == runtime::kHostKernel) summary.fallback_nodes += static_cast<int>(step.operations.size());
   }
   for (const auto& [id, placement] : compilation.memory.placements) {
