@@ -40,7 +40,7 @@ using CompiledSingles = CompiledMath;
 
 TEST_P(CompiledSingles, KeepsItsBoundAcrossAllBitPatterns) {
   const char* text = std::getenv("TENON_TEST_STRIDE");
-  const uint64_t stride = text != nullptr ? std::max(std::atoll(text), 1LL) : 40009;
+  const uint64_t stride = text != nullptr ? std::max(std::stoll(text), 1LL) : 40009;
   // softmax_exp takes only the negative half.
   uint64_t bits = GetParam().function == Function::softmax_exp ? 0x80000000 : 0;
   while (bits <= UINT32_MAX) {

@@ -44,7 +44,7 @@ class Expressions {
   Expression make(int depth) {
     if (!made_.empty() && random_.one_in(5)) return random_.pick(made_);
     if (depth == 0) return leaf(random_.one_in(3) ? Size(random_.between(-4, 12)) : random_.pick(variables_));
-    const Expression a = make(depth - 1);
+    Expression a = make(depth - 1);
     const Expression b = make(random_.below(depth));
     const Expression result = combine(a, b);
     const auto is_small = [](std::optional<int64_t> value) { return std::abs(value.value_or(0)) < 10000; };

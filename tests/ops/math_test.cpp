@@ -80,8 +80,10 @@ TEST_P(ExactValues, LogOfEveryPowerOfTwoIsTheNearest) {
 TEST_P(ExactValues, PowersThatTheTypeHolds) {
   for (int base = -30; base <= 30; ++base) {
     double power = 1;
-    for (int n = 0; n < 60 && std::fabs(power) < (is_single() ? 0x1p24 : 0x1p53); ++n, power *= base) {
+    for (int n = 0; n < 60; ++n) {
+      if (std::fabs(power) >= (is_single() ? 0x1p24 : 0x1p53)) break;
       EXPECT_EQ(at(Function::pow, base, n), power) << base << "^" << n;
+      power *= base;
     }
     EXPECT_EQ(at(Function::pow, base * base, 0.5), std::abs(base));
     EXPECT_EQ(at(Function::pow, 2, 4 * base), std::ldexp(1, 4 * base));
