@@ -1,6 +1,6 @@
 #include "onnx/import.h"
 
-#include "onnx/foreign.h"
+#include "formats/foreign.h"
 #include "onnx/importer.h"
 #include "onnx/plain_sizes.h"
 #include "support/error.h"
@@ -12,7 +12,7 @@ ModelProto recognise(std::string_view bytes) {
   try {
     return parse_model(bytes);
   } catch (const Error&) {
-    if (const auto kind = foreign_kind(bytes)) fail("it is {}", *kind);
+    if (const auto kind = foreign_kind(bytes)) fail("not an ONNX model: it is {}", *kind);
     throw;
   }
 }

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <filesystem>
 
-#include "onnx/foreign.h"
+#include "formats/foreign.h"
 #include "support/error.h"
 
 namespace tenon::onnx {
