@@ -16,6 +16,8 @@ namespace {
 
 constexpr size_t kMaxTerms = 4096;
 constexpr int kMaxDepth = 256;
+/// Atoms share their parts, so written out in full they can double at each level. Deeper ones count as mere names.
+constexpr int kDeepestSpelled = 12;
 
 int64_t checked_add(int64_t left, int64_t right) {
   int64_t sum = 0;
@@ -92,13 +94,14 @@ class Substituter {
 };
 
 std::string to_string(const Atom& atom) {
+  if (atom.kind <= Atom::Kind::index) return atom.name;
+  if (atom.depth > kDeepestSpelled) return fmt::format("size_{:016x}", atom.hash);
   const std::string arguments = join(atom.operands, ", ", [](const Size& size) { return to_string(size); });
   switch (atom.kind) {
     case Atom::Kind::quotient: return "div(" + arguments + ")";
     case Atom::Kind::min: return "min(" + arguments + ")";
     case Atom::Kind::max: return "max(" + arguments + ")";
-    case Atom::Kind::broadcast: return "broadcast(" + arguments + ")";
-    default: return atom.name;
+    default: return "broadcast(" + arguments + ")";
   }
 }
 
@@ -225,7 +228,9 @@ double estimate(const Size& size, double typical) {
   for (const Term& term : size.terms()) {
     auto product = static_cast<double>(term.coefficient);
     for (const AtomRef& atom : term.factors) {
-      const auto operand = [&](int which) { return estimate(atom->operands[which], typical); };
+      const auto operand = [&](int which) {
+        return atom->depth > kDeepestSpelled ? typical : estimate(atom->operands[which], typical);
+      };
       switch (atom->kind) {
         case Atom::Kind::quotient: product *= std::floor(operand(0) / std::max(operand(1), 1.0)); break;
         case Atom::Kind::min: product *= std::min(operand(0), operand(1)); break;
