@@ -25,6 +25,12 @@ bool is_batched_product(Value value) {
   return value.node().op == Op::contract && value.rank() == value.operand(1).rank() && !value.node().strict;
 }
 
+/// Whether the node can be a step of a score's formula, which has no way to report a division by zero.
+bool can_score(const Node& node) {
+  const bool divides = node.is(Function::divide) || node.is(Function::remainder);
+  return node.op == Op::reshape || (node.op == Op::map && !(divides && is_integer(node.type.dtype)));
+}
+
 /// If `value` is x with 0 in place of NaN, gives x.
 std::optional<Value> past_nan_guard(Value value) {
   if (!value.node().is(Function::select)) return std::nullopt;
@@ -58,7 +64,7 @@ class ScoreReader {
         value.dtype() == scores_.dtype()) {
       product_ = value;
       follows = true;
-    } else if ((node.op == Op::map || node.op == Op::reshape) && depth < kLongestScore) {
+    } else if (can_score(node) && depth < kLongestScore) {
       for (size_t position = 0; position < node.operands.size(); ++position)
         follows |= follows_product(value.operand(position), depth + 1);
     }
