@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "ir/rewrite.h"
 #include "ops/arithmetic.h"
@@ -11,6 +12,9 @@
 
 namespace tenon {
 namespace {
+
+/// The most parts of one concat. Its kernel visits them all for every element.
+constexpr size_t kMostParts = 32;
 
 bool is_uniform(const Node& node) { return node.op == Op::fill || node.op == Op::size; }
 
@@ -48,11 +52,7 @@ class Canonicalizer {
     if (node.op == Op::slice) simpler = slice(node);
     if (node.op == Op::pad) simpler = pad(node);
     if (node.op == Op::check && holds_value(node.operands[1], 1)) simpler = node.operands[0];
-    if (node.op == Op::concat) {
-      const auto is_empty = [&](NodeId part) { return graph_[part].shape()[node.axis()] == 0; };
-      if (!std::ranges::all_of(node.operands, is_empty)) std::erase_if(node.operands, is_empty);
-      if (node.operands.size() == 1) simpler = node.operands[0];
-    }
+    if (node.op == Op::concat) simpler = concat(node);
     return simpler ? *simpler : graph_.add(std::move(node));
   }
 
@@ -153,6 +153,25 @@ class Canonicalizer {
     for (size_t axis = 0; axis < node.sizes.size(); ++axis) node.sizes[axis] = node.sizes[axis] + source.sizes[axis];
     node.operands = source.operands;
     return add(std::move(node));
+  }
+
+  /// Drops empty parts, and joins very many in stages, whose kernels are small and mostly the same.
+  std::optional<NodeId> concat(Node& node) {
+    const auto length = [&](NodeId part) { return graph_[part].shape()[node.axis()]; };
+    const auto is_empty = [&](NodeId part) { return length(part) == 0; };
+    if (!std::ranges::all_of(node.operands, is_empty)) std::erase_if(node.operands, is_empty);
+    if (node.operands.size() == 1) return node.operands[0];
+    if (node.operands.size() <= kMostParts) return std::nullopt;
+
+    const std::vector<NodeId> parts = std::exchange(node.operands, {});
+    Node stage = node;
+    for (size_t first = 0; first < parts.size(); first += kMostParts) {
+      stage.operands.assign(parts.begin() + first, parts.begin() + std::min(first + kMostParts, parts.size()));
+      Size& total = stage.type.shape[node.axis()] = 0;
+      for (const NodeId part : stage.operands) total = total + length(part);
+      node.operands.push_back(add(stage));
+    }
+    return add(node);
   }
 
   std::optional<NodeId> map(const Node& node) {

@@ -15,6 +15,10 @@ namespace {
 constexpr int kDeepestBody = 128;
 constexpr size_t kLargestGroup = 512;
 constexpr int kMostReductions = 6;
+/// Each reshape of a transpose multiplies the coefficients of a position by a stride, which must not overflow.
+constexpr int kMostShuffles = 2;
+/// A concat of more parts is a kernel of its own, since every element of its reader would visit all the parts.
+constexpr size_t kMostFusedParts = 16;
 // Strict nodes come from a formula, which is meant to be one kernel. Its maps add no depth.
 constexpr int kCostliestStrictGroup = 2048;
 constexpr int kMostStrictReductions = 32;
@@ -28,6 +32,8 @@ struct Use {
   bool repeated = false;  ///< An element may be read many times.
   bool in_row = false;    ///< The reading stays in the row that the kernel is working on.
   int depth = 0;
+  bool reshaped = false;  ///< A reshape lies on the way, with no transpose nearer.
+  int shuffles = 0;       ///< The reshapes of transposes on the way.
 };
 
 bool is_generated(const Node& node) { return node.op == Op::fill || node.op == Op::size || node.op == Op::iota; }
@@ -98,6 +104,8 @@ class Fuser {
   }
 
   bool fits(const Node& node, const Use& use) const {
+    if (node.op == Op::transpose && use.reshaped && use.shuffles >= kMostShuffles) return false;
+    if (node.op == Op::concat && node.operands.size() > kMostFusedParts) return false;
     if (use.depth >= kDeepestBody) return false;
     return node.strict ? map_costs_[use.group] < kCostliestStrictGroup
                        : groups_[use.group].nodes.size() < kLargestGroup;
@@ -151,6 +159,8 @@ class Fuser {
   Use operand_use(NodeId id, size_t position, Use use) const {
     const Node& node = graph_[id];
     if (!node.strict || node.op != Op::map) ++use.depth;
+    if (node.op == Op::reshape) use.reshaped = true;
+    if (node.op == Op::transpose && std::exchange(use.reshaped, false)) ++use.shuffles;
     use.in_row = use.in_row && keeps_rows(graph_, node, position);
     const bool once_a_row = use.in_row && graph_.operand(node, position).shape().back() == 1;
     if (once_a_row || is_row_reduction(node)) {
@@ -172,8 +182,9 @@ class Fuser {
     for (size_t back = 1; back <= std::min<size_t>(uses.size(), 16); ++back) {
       Use& known = uses[uses.size() - back];
       if (known.group != use.group || known.path != use.path) continue;
-      known = {use.group, use.path, known.repeated || use.repeated, known.in_row && use.in_row,
-               std::max(known.depth, use.depth)};
+      known.repeated |= use.repeated;
+      known.in_row &= use.in_row;
+      known.depth = std::max(known.depth, use.depth);
       return;
     }
     uses.push_back(use);
