@@ -89,7 +89,13 @@ class SizeChooser {
       : requirements_(graph.requirements()), given_(given), sizes_(default_sizes(inputs_of(graph), given)) {
     // Exporters name one size anew for each input. Such names follow the one that is given, if any.
     std::map<std::string, std::vector<std::string>> groups;
-    for (const auto& [name, leader] : symbols_that_meet(graph)) groups[leader.atom()->name].push_back(name);
+    for (const auto& [name, size] : symbols_that_meet(graph)) {
+      if (const std::string* leader = symbol_name(size)) {
+        groups[*leader].push_back(name);
+      } else if (!given.contains(name)) {
+        derived_[name] = size;
+      }
+    }
     for (auto& [leader, names] : groups) {
       names.push_back(leader);
       const auto chosen = std::ranges::find_if(names, [&](const std::string& name) { return given.contains(name); });
@@ -116,6 +122,7 @@ class SizeChooser {
  private:
   void follow_leaders(SymbolValues& sizes) const {
     for (const auto& [name, leader] : leaders_) sizes[name] = sizes.at(leader);
+    for (const auto& [name, size] : derived_) sizes[name] = substitute(size, sizes).constant().value_or(kDefaultSize);
   }
 
   std::vector<std::string> open_names(const Requirement& requirement) const {
@@ -145,6 +152,7 @@ class SizeChooser {
   const SymbolValues& given_;
   SymbolValues sizes_;
   std::map<std::string, std::string> leaders_;
+  std::map<std::string, Size> derived_;  ///< Sizes that are formulas of others, as a mask's is of the past and the new.
 };
 
 /// By Box and Muller's method, since the standard library's distributions differ between implementations.

@@ -92,7 +92,13 @@ std::map<std::string, Size> symbols_that_meet(const Graph& graph) {
         unify_by_inputs(graph, replacements, joint->operands[0], other);
     }
   }
-  return replacements;
+  const auto is_broken = [&](const Requirement& requirement) {
+    const Substitution replacement = by_name(replacements);
+    return holds({substitute(requirement.left, replacement), requirement.relation,
+                  substitute(requirement.right, replacement)}) == Truth::no;
+  };
+  // Then the model runs only with a size of 1 broadcast.
+  return std::ranges::any_of(graph.requirements(), is_broken) ? Replacements{} : replacements;
 }
 
 }  // namespace tenon
