@@ -1,12 +1,12 @@
 #include "driver/compilation.h"
 
 #include <algorithm>
-#include <cfenv>
 #include <chrono>
 #include <map>
 
 #include "backend/cpu/generators.h"
 #include "backend/cpu/targets.h"
+#include "driver/float_mode.h"
 #include "ir/print.h"
 #include "ir/verify.h"
 #include "opt/passes.h"
@@ -60,19 +60,6 @@ void check_options(const CompileOptions& options) {
     }
   }
 }
-
-/// Folding must round as a run does, whatever mode another library has left the thread in.
-class DefaultFloatMode {
- public:
-  DefaultFloatMode() {
-    std::fegetenv(&callers_);
-    std::fesetenv(FE_DFL_ENV);
-  }
-  ~DefaultFloatMode() { std::fesetenv(&callers_); }
-
- private:
-  std::fenv_t callers_{};
-};
 
 class Pipeline {
  public:

@@ -6,6 +6,7 @@
 #include "backend/cpu/llvm/codegen.h"
 #include "backend/cpu/targets.h"
 #include "driver/compilation.h"
+#include "driver/float_mode.h"
 #include "driver/guarded_memory.h"
 #include "driver/weights.h"
 #include "reference/interpreter.h"
@@ -115,6 +116,7 @@ class HostedRun {
 };
 
 Executable::Executable(const Graph& graph, const CompileOptions& options) : guard_buffers_(options.guard_buffers) {
+  const DefaultFloatMode mode;
   Compilation compilation = compile_graph(graph, options);
   if (options.backend == "cpu" && !cpu::runs_here(compilation.target))
     fail("this processor cannot run code for {}", compilation.target.name);
