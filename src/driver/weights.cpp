@@ -14,6 +14,8 @@ using Jobs = std::vector<std::function<void()>>;
 
 constexpr int64_t kJobBytes = 2 << 20;
 constexpr int64_t kElement = sizeof(float);
+/// Through more, with reshapes between them, the formula for an offset may overflow.
+constexpr int kMostTransposes = 2;
 
 /// Matrices in a tensor, where an element's offset is the sum of those of its matrix, its row and its column.
 struct Matrices {
@@ -40,8 +42,16 @@ Tensor interpret_view(const Graph& graph, const Node& node) {
                                  : interpret_node(node, std::vector{interpret_view(graph, graph.operand(node))});
 }
 
+int transposes_in(const Graph& graph, const Node& node) {
+  return node.is_view() ? transposes_in(graph, graph.operand(node)) + (node.op == Op::transpose ? 1 : 0) : 0;
+}
+
 /// Describes a view of a constant where it lies, or computes it if its offsets are no such sum.
 Matrices matrices_of(const Graph& graph, const Node& view) {
+  const auto computed = [&] {
+    return matrices_of(graph, {.op = Op::constant, .type = view.type, .tensor = interpret_view(graph, view)});
+  };
+  if (transposes_in(graph, view) > kMostTransposes) return computed();
   const Shape batch_shape(view.shape().begin(), view.shape().end() - 2);
   const Extents counts = evaluate({product(batch_shape), view.shape().end()[-2], view.shape().back()}, {});
   const Node* source = nullptr;
@@ -59,9 +69,7 @@ Matrices matrices_of(const Graph& graph, const Node& view) {
   const auto of_column = [&](const Size& column) { return offset(0, 0, column) - origin; };
   const Position any = {Size::index("matrix", counts[0]), Size::index("row", counts[1]),
                         Size::index("column", counts[2])};
-  if (offset(any[0], any[1], any[2]) != of_matrix(any[0]) + of_row(any[1]) + of_column(any[2])) {
-    return matrices_of(graph, {.op = Op::constant, .type = view.type, .tensor = interpret_view(graph, view)});
-  }
+  if (offset(any[0], any[1], any[2]) != of_matrix(any[0]) + of_row(any[1]) + of_column(any[2])) return computed();
   return {source->tensor, tabulate(of_matrix, counts[0]), tabulate(of_row, counts[1]), tabulate(of_column, counts[2])};
 }
 

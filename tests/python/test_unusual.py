@@ -94,6 +94,12 @@ def test_shuffle_upon_shuffle():
     checked(chain("6, 35", 24, "{y}t = Transpose({x})  {y} = Reshape({y}t, sizes)", sizes=[6, 35]))
 
 
+def test_shuffle_upon_shuffle_of_a_weight():
+    nodes = "  ".join(f"t{n} = Transpose(w{n})  w{n + 1} = Reshape(t{n}, sizes)" for n in range(12))
+    text = f"(float[2,60] x) => (float[] y) {{ {nodes}  y = MatMul(x, w12) }}"
+    checked(model_of(text, w0=noise(60, 77), sizes=[60, 77]))
+
+
 @pytest.mark.parametrize("size", [3, 100])
 def test_slice_upon_slice_of_an_unknown_size(size):
     compiled = checked(chain("n", 40, "{y} = Slice({x}, second, last)", second=[1], last=[-1]), n=size)
