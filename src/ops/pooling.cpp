@@ -10,14 +10,6 @@
 namespace tenon {
 namespace {
 
-Value pad_axis(Value x, int axis, const Size& before, const Size& after, Scalar value) {
-  Shape befores(x.rank(), 0);
-  Shape afters(x.rank(), 0);
-  befores[axis] = before;
-  afters[axis] = after;
-  return pad(x, befores, afters, value);
-}
-
 /// How far the last window along an axis of `size` reaches past the padding.
 Size overhang(const Size& size, const Pooling& pooling, int space) {
   if (!pooling.ceil_mode) return 0;
@@ -36,11 +28,16 @@ Value windows(Value x, const Pooling& pooling, Scalar padding, Scalar beyond) {
     if (count + 2 != x.rank()) fail("cannot pool {} with a window of {} axes", to_string(x.type()), count);
   }
   if (std::ranges::any_of(strides, [](int64_t stride) { return stride < 1; })) fail("a stride must be at least 1");
+  Shape leading(2, 0);
+  Shape trailing(2, 0);
+  Shape extra(2, 0);
   for (int space = 0; space < std::ssize(strides); ++space) {
-    const Size extra = overhang(x.size(2 + space), pooling, space);
-    x = pad_axis(x, 2 + space, before[space], after[space] + (padding == beyond ? extra : 0), padding);
-    if (padding != beyond) x = pad_axis(x, 2 + space, 0, extra, beyond);
+    leading.push_back(before[space]);
+    trailing.push_back(after[space]);
+    extra.push_back(overhang(x.size(2 + space), pooling, space));
   }
+  // The overhang comes last, as a corner that overhangs along one axis is not padding along another.
+  x = pad(pad(x, leading, trailing, padding), Shape(x.rank(), 0), extra, beyond);
   for (int space = 0; space < std::ssize(strides); ++space) {
     x = window(x, 2 + 2 * space, {pooling.taps[space], strides[space], dilations[space]});
   }

@@ -198,6 +198,14 @@ def test_an_instance_norm_of_a_reshape_takes_any_grouping(groups):
     assert operations_if_right(build(nodes, "n, 4, h, 6", r=np.array([0, groups, -1]), g=drawn(groups)))
 
 
+def test_a_mean_that_counts_padding_does_not_count_what_overhangs_it():
+    window = "kernel_shape = [3, 3], strides = [2, 2], pads = [1, 1, 1, 1]"
+    model = tenon.compile(build(f"y = AveragePool<{window}, ceil_mode = 1, count_include_pad = 1>(x)"))
+    x = drawn(1, 4, 6, 8)
+    expected = nn.functional.avg_pool2d(torch.from_numpy(x), 3, 2, 1, ceil_mode=True, count_include_pad=True)
+    np.testing.assert_allclose(model.run({"x": x})["y"], expected, rtol=1e-6)
+
+
 BAD_INPUT = [
     ("Conv(x, k)", (1, 4, 2, 9), "spans 3 elements, but the padded input has only 2"),
     ("Conv<dilations = [1, 4], pads = [0, 1, 0, 1]>(x, k)", (1, 4, 9, 5), "spans 9 elements, but .* only 7"),
