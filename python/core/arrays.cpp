@@ -30,13 +30,21 @@ struct Spelling {
 
 // NumPy has no bf16, so its elements are moved about as 16-bit integers.
 constexpr std::array kSpellings = {
-    Spelling{DType::f32, NPY_FLOAT32, 'f', DlpackCode::Float}, Spelling{DType::i64, NPY_INT64, 'i', DlpackCode::Int},
-    Spelling{DType::f64, NPY_FLOAT64, 'f', DlpackCode::Float}, Spelling{DType::i32, NPY_INT32, 'i', DlpackCode::Int},
-    Spelling{DType::f16, NPY_FLOAT16, 'f', DlpackCode::Float}, Spelling{DType::i16, NPY_INT16, 'i', DlpackCode::Int},
-    Spelling{DType::boolean, NPY_BOOL, 'b', DlpackCode::Bool}, Spelling{DType::i8, NPY_INT8, 'i', DlpackCode::Int},
-    Spelling{DType::u64, NPY_UINT64, 'u', DlpackCode::UInt},   Spelling{DType::u32, NPY_UINT32, 'u', DlpackCode::UInt},
-    Spelling{DType::u16, NPY_UINT16, 'u', DlpackCode::UInt},   Spelling{DType::u8, NPY_UINT8, 'u', DlpackCode::UInt},
+    Spelling{DType::f32, NPY_FLOAT32, 'f', DlpackCode::Float},
+    Spelling{DType::i64, NPY_INT64, 'i', DlpackCode::Int},
+    Spelling{DType::f64, NPY_FLOAT64, 'f', DlpackCode::Float},
+    Spelling{DType::i32, NPY_INT32, 'i', DlpackCode::Int},
+    Spelling{DType::f16, NPY_FLOAT16, 'f', DlpackCode::Float},
+    Spelling{DType::i16, NPY_INT16, 'i', DlpackCode::Int},
+    Spelling{DType::boolean, NPY_BOOL, 'b', DlpackCode::Bool},
+    Spelling{DType::i8, NPY_INT8, 'i', DlpackCode::Int},
+    Spelling{DType::u64, NPY_UINT64, 'u', DlpackCode::UInt},
+    Spelling{DType::u32, NPY_UINT32, 'u', DlpackCode::UInt},
+    Spelling{DType::u16, NPY_UINT16, 'u', DlpackCode::UInt},
+    Spelling{DType::u8, NPY_UINT8, 'u', DlpackCode::UInt},
     Spelling{DType::bf16, NPY_UINT16, 0, DlpackCode::Bfloat},
+    Spelling{DType::complex64, NPY_COMPLEX64, 'c', DlpackCode::Complex},
+    Spelling{DType::complex128, NPY_COMPLEX128, 'c', DlpackCode::Complex},
 };
 
 /// Takes over the result of a call into Python's C API, or throws the exception that it set.
@@ -62,7 +70,8 @@ DType element_type(nb::handle array, std::string_view input) {
   }
   const nb::str name(nb::getattr(reinterpret_cast<PyObject*>(type), "name"));
   if (std::string_view(name.c_str()) == "bfloat16") return DType::bf16;
-  fail("input '{}' needs bools, integers or floats of up to 64 bits, but got elements of type {}", input, name.c_str());
+  fail("input '{}' needs numbers with parts of up to 64 bits, or bools, but got elements of type {}", input,
+       name.c_str());
 }
 
 /// Makes `owner` live as long as `array`.
@@ -106,8 +115,8 @@ HeldTensor from_dlpack(nb::handle value, std::string_view input) {
     return type == nb::dlpack::dtype{uint8_t(candidate.dlpack_code), uint8_t(8 * size_of(candidate.dtype)), 1};
   });
   if (spelling == kSpellings.end()) {
-    fail("input '{}' needs bools, integers or floats of up to 64 bits, but got DLPack type code {} with {} bits", input,
-         type.code, type.bits);
+    fail("input '{}' needs numbers with parts of up to 64 bits, or bools, but got DLPack type code {} with {} bits",
+         input, type.code, type.bits);
   }
   Extents strides(imported->ndim());
   for (size_t axis = 0; axis < strides.size(); ++axis) strides[axis] = imported->stride(axis) * imported->itemsize();
@@ -115,6 +124,11 @@ HeldTensor from_dlpack(nb::handle value, std::string_view input) {
                                         strides.data(), const_cast<void*>(imported->data()), 0, 0, nullptr));
   set_owner(view, nb::capsule(imported.release(), [](void* held) noexcept { delete static_cast<Imported*>(held); }));
   return from_array(std::move(view), spelling->dtype);
+}
+
+/// PyTorch conjugates a tensor, and negates the imaginary part of one, by a flag that DLPack does not carry.
+nb::object with_signs_applied(nb::handle value) {
+  return nb::hasattr(value, "resolve_conj") ? value.attr("resolve_conj")().attr("resolve_neg")() : nb::borrow(value);
 }
 
 nb::object make_array(nb::handle value, std::string_view input) {
@@ -131,7 +145,7 @@ nb::object make_array(nb::handle value, std::string_view input) {
 HeldTensor from_python(nb::handle value, std::string_view input) {
   import_numpy();
   const bool is_array = PyArray_Check(value.ptr());
-  if (!is_array && nb::hasattr(value, "__dlpack__")) return from_dlpack(value, input);
+  if (!is_array && nb::hasattr(value, "__dlpack__")) return from_dlpack(with_signs_applied(value), input);
   if (value.is_none()) fail("input '{}' needs an array, but got None", input);
   nb::object array = is_array ? nb::borrow(value) : make_array(value, input);
   const DType dtype = element_type(array, input);

@@ -32,7 +32,8 @@ std::string parameters_text(const Graph& graph) {
   int64_t bytes = 0;
   std::set<const std::byte*> seen;
   const auto add = [&](const Tensor& tensor) {
-    const bool learned = is_float(tensor.dtype()) || tensor.dtype() == DType::i8 || tensor.dtype() == DType::u8;
+    const bool learned =
+        is_float(part_type(tensor.dtype())) || tensor.dtype() == DType::i8 || tensor.dtype() == DType::u8;
     if (!learned || tensor.extents().empty() || !seen.insert(tensor.data()).second) return;
     count += tensor.count();
     bytes += tensor.bytes();

@@ -8,6 +8,7 @@
 #include "cli/console.h"
 #include "cli/file_argument.h"
 #include "cli/model_arguments.h"
+#include "ir/complex.h"
 #include "support/error.h"
 
 namespace tenon::cli {
@@ -41,7 +42,18 @@ std::string brief(Scalar value) {
   return is_float(value.dtype) ? fmt::format("{:.6g}", value.to_double()) : to_string(value);
 }
 
+Tensor magnitudes(const Tensor& tensor) {
+  const Tensor pairs = as_pairs(tensor);
+  Tensor result = Tensor::allocate(DType::f64, tensor.extents());
+  for (int64_t position = 0, count = tensor.count(); position < count; ++position) {
+    const double magnitude = std::hypot(pairs.at(2 * position).to_double(), pairs.at(2 * position + 1).to_double());
+    result.set(position, Scalar::of(DType::f64, magnitude));
+  }
+  return result;
+}
+
 std::string statistics(const Tensor& tensor) {
+  if (is_complex(tensor.dtype())) return "magnitudes: " + statistics(magnitudes(tensor));
   Scalar least = Scalar::highest(tensor.dtype());
   Scalar greatest = Scalar::lowest(tensor.dtype());
   long double sum = 0;
@@ -101,7 +113,7 @@ std::string summarise(std::span<const NamedTensor> outputs) {
     if (tensor.count() == 0) continue;
     text += "  ";
     for (int64_t position = 0; position < std::min(tensor.count(), kValuesShown); ++position) {
-      text += (position == 0 ? "" : " ") + brief(tensor.at(position));
+      text += (position == 0 ? "" : " ") + show_element(tensor, position, brief);
     }
     text += tensor.count() > kValuesShown ? fmt::format(" ...\n  {}\n", statistics(tensor)) : "\n";
   }

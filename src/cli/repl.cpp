@@ -6,6 +6,7 @@
 #include "cli/outputs.h"
 #include "driver/feeds.h"
 #include "driver/report.h"
+#include "ir/complex.h"
 #include "support/display.h"
 #include "support/output_file.h"
 
@@ -24,7 +25,7 @@ constexpr std::string_view kHelp =
 void append_elements(std::string& text, const Tensor& tensor, size_t axis, int64_t& position) {
   const Extents& extents = tensor.extents();
   if (axis == extents.size()) {
-    text += to_string(tensor.at(position++));
+    text += show_element(tensor, position++, to_string);
     return;
   }
   text += '[';

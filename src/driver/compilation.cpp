@@ -9,6 +9,7 @@
 #include "driver/float_mode.h"
 #include "ir/print.h"
 #include "ir/verify.h"
+#include "ops/complex.h"
 #include "opt/passes.h"
 #include "runtime/processors.h"
 #include "support/error.h"
@@ -68,7 +69,7 @@ class Pipeline {
   Compilation run(const Graph& graph) {
     result_.threads = threads_of(options_);
     if (!interpreted_) result_.target = target_of(options_);
-    result_.graph = graph;
+    result_.graph = lower_complex(graph);
     if (options_.verify_passes) verify(graph);
     for (const Pass& pass : kCpuPasses) optimize(pass);
 

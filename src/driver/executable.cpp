@@ -121,8 +121,8 @@ Executable::Executable(const Graph& graph, const CompileOptions& options) : guar
   if (options.backend == "cpu" && !cpu::runs_here(compilation.target))
     fail("this processor cannot run code for {}", compilation.target.name);
   threads_ = compilation.threads;
-  plan_ = encode_plan(compilation.graph, compilation.launches, compilation.memory);
-  for (const Output& output : compilation.graph.outputs()) outputs_.push_back(compilation.graph[output.node].type);
+  plan_ = encode_plan(graph, compilation.graph, compilation.launches, compilation.memory);
+  for (const Output& output : graph.outputs()) outputs_.push_back(graph[output.node].type);
   for (int32_t step = 0; step < compilation.calls.size(); ++step) {
     if (compilation.launches[step].kernel == runtime::kHostKernel) interpreted_[step] = compilation.calls[step].unit;
   }
@@ -145,7 +145,7 @@ std::vector<Tensor> Executable::run(std::span<const Tensor* const> inputs, std::
   std::vector<runtime::Argument> arguments;
   arguments.reserve(inputs.size());
   for (const Tensor* input : inputs) {
-    const bool is_aligned = reinterpret_cast<uintptr_t>(input->data()) % size_of(input->dtype()) == 0;
+    const bool is_aligned = reinterpret_cast<uintptr_t>(input->data()) % size_of(part_type(input->dtype())) == 0;
     const void* data = is_aligned ? input->data() : aligned.emplace_back(input->clone()).data();
     arguments.push_back({data, input->extents().data(), static_cast<int32_t>(input->extents().size())});
   }

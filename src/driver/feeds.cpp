@@ -5,6 +5,7 @@
 #include <numbers>
 #include <random>
 
+#include "ir/complex.h"
 #include "opt/specialize.h"
 #include "support/error.h"
 
@@ -36,6 +37,18 @@ Scalar convert_element(const Port& port, Scalar value, int64_t position) {
          position, name_of(value.dtype), to_string(value));
   }
   return converted;
+}
+
+Tensor complex_feed(const Port& port, const Tensor& tensor) {
+  const Tensor parts = convert_feed({port.name, {part_type(port.type.dtype)}}, as_pairs(tensor));
+  if (is_complex(tensor.dtype())) return parts.part(0, port.type.dtype, tensor.extents());
+  const Tensor result = Tensor::allocate(port.type.dtype, tensor.extents());
+  Tensor pairs = as_pairs(result);
+  for (int64_t position = 0, count = parts.count(); position < count; ++position) {
+    pairs.set(2 * position, parts.at(position));
+    pairs.set(2 * position + 1, {parts.dtype(), 0});
+  }
+  return result;
 }
 
 const std::string* symbol_name(const Size& size) {
@@ -182,6 +195,11 @@ Tensor convert_feed(const Port& port, Tensor tensor) {
   const DType given = tensor.dtype();
   const DType wanted = port.type.dtype;
   if (given == wanted) return tensor;
+  if (is_complex(wanted)) return complex_feed(port, tensor);
+  if (is_complex(given)) {
+    fail("input '{}' must be {}, but got {}; complex numbers are not converted to real ones", port.name,
+         to_string(port.type), describe(given, tensor.extents()));
+  }
   if (is_float(given) && !is_float(wanted)) {
     fail("input '{}' must be {}, but got {}; floats are not converted to {}", port.name, to_string(port.type),
          describe(given, tensor.extents()), wanted == DType::boolean ? "bools" : "integers");
@@ -206,12 +224,12 @@ std::vector<NamedTensor> random_feeds(const Graph& graph, const RandomFeedOption
   std::vector<NamedTensor> feeds;
   for (const Port& port : inputs_of(graph)) {
     if (port.has_default) continue;
-    const DType dtype = port.type.dtype;
-    Tensor tensor = Tensor::allocate(dtype, evaluate(port.type.shape, sizes));
+    feeds.push_back({port.name, Tensor::allocate(port.type.dtype, evaluate(port.type.shape, sizes))});
+    Tensor tensor = as_pairs(feeds.back().tensor);
+    const DType dtype = tensor.dtype();
     for (int64_t position = 0, count = tensor.count(); position < count; ++position) {
       tensor.set(position, is_float(dtype) ? Scalar::of(dtype, normal(random)) : Scalar{dtype, random() >> 63});
     }
-    feeds.push_back({port.name, std::move(tensor)});
   }
   return feeds;
 }

@@ -6,6 +6,7 @@
 
 #include "formats/elements.h"
 #include "formats/foreign.h"
+#include "ir/complex.h"
 #include "ir/type.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -17,9 +18,10 @@ constexpr std::string_view kMagic = "\x93NUMPY";
 constexpr size_t kAlignment = 64;
 
 constexpr std::pair<std::string_view, DType> kCodes[] = {
-    {"b1", DType::boolean}, {"i1", DType::i8},  {"i2", DType::i16}, {"i4", DType::i32},
-    {"i8", DType::i64},     {"u1", DType::u8},  {"u2", DType::u16}, {"u4", DType::u32},
-    {"u8", DType::u64},     {"f2", DType::f16}, {"f4", DType::f32}, {"f8", DType::f64},
+    {"b1", DType::boolean},   {"i1", DType::i8},          {"i2", DType::i16}, {"i4", DType::i32},
+    {"i8", DType::i64},       {"u1", DType::u8},          {"u2", DType::u16}, {"u4", DType::u32},
+    {"u8", DType::u64},       {"f2", DType::f16},         {"f4", DType::f32}, {"f8", DType::f64},
+    {"c8", DType::complex64}, {"c16", DType::complex128},
 };
 
 struct Header {
@@ -107,18 +109,17 @@ DType element_type(std::string_view descriptor) {
     fail("the array holds Python objects, which are never loaded because they can run code; save plain numbers");
   }
   if (code.starts_with('U') || code.starts_with('S')) fail("the array holds text, not numbers");
-  if (code.starts_with('c')) fail("the array holds complex numbers, which are not supported");
   if (code.starts_with('V')) {
     fail("the array's type is not recorded, as happens when NumPy saves bfloat16; save float32, or use safetensors");
   }
-  fail("the element type '{}' is not supported; bools, integers and floats of up to 64 bits are",
+  fail("the element type '{}' is not supported; bools, integers, floats of up to 64 bits, complex64 and complex128 are",
        descriptor.substr(0, 20));
 }
 
 /// The dense little-endian tensor for data that is stored as `header` says.
 Tensor rearranged(const Tensor& stored, const Header& header) {
   const Extents& extents = stored.extents();
-  const int width = size_of(stored.dtype());
+  const int width = size_of(part_type(stored.dtype()));
   const bool swap = header.descriptor.starts_with('>') && width > 1;
   const bool transpose = header.fortran_order && extents.size() > 1;
   if (stored.count() == 0 || (!swap && !transpose)) return stored;
@@ -126,12 +127,17 @@ Tensor rearranged(const Tensor& stored, const Header& header) {
   Extents strides = dense_strides(transpose ? Extents(extents.rbegin(), extents.rend()) : extents);
   if (transpose) std::ranges::reverse(strides);
   Tensor result = Tensor::allocate(stored.dtype(), extents);
+  const Tensor from = as_pairs(stored);
+  Tensor to = as_pairs(result);
+  const int parts = size_of(stored.dtype()) / width;
   Extents index(extents.size());
   int64_t source = 0;
   for (int64_t position = 0, count = stored.count(); position < count; ++position) {
-    Scalar value = stored.at(source);
-    if (swap) value.bits = __builtin_bswap64(value.bits) >> (64 - 8 * width);
-    result.set(position, value);
+    for (int part = 0; part < parts; ++part) {
+      Scalar value = from.at(source * parts + part);
+      if (swap) value.bits = __builtin_bswap64(value.bits) >> (64 - 8 * width);
+      to.set(position * parts + part, value);
+    }
     for (size_t axis = extents.size(); axis-- > 0;) {
       source += strides[axis];
       if (++index[axis] < extents[axis]) break;

@@ -20,9 +20,9 @@ constexpr uint64_t kMaxHeaderBytes = 100'000'000;
 constexpr const char* kMetadata = "__metadata__";
 
 constexpr std::pair<std::string_view, DType> kCodes[] = {
-    {"BOOL", DType::boolean}, {"I8", DType::i8},   {"I16", DType::i16}, {"I32", DType::i32}, {"I64", DType::i64},
-    {"U8", DType::u8},        {"U16", DType::u16}, {"U32", DType::u32}, {"U64", DType::u64}, {"F16", DType::f16},
-    {"BF16", DType::bf16},    {"F32", DType::f32}, {"F64", DType::f64},
+    {"BOOL", DType::boolean}, {"I8", DType::i8},   {"I16", DType::i16}, {"I32", DType::i32},       {"I64", DType::i64},
+    {"U8", DType::u8},        {"U16", DType::u16}, {"U32", DType::u32}, {"U64", DType::u64},       {"F16", DType::f16},
+    {"BF16", DType::bf16},    {"F32", DType::f32}, {"F64", DType::f64}, {"C64", DType::complex64},
 };
 
 /// A tensor as the header lists it. Its offsets count from the header's end.
@@ -179,6 +179,10 @@ void write_safetensors(OutputFile& file, std::span<const NamedTensor> tensors) {
   for (const auto& [name, tensor] : ordered) {
     if (name == kMetadata || header.contains(name)) fail("cannot write {}: the name '{}' is taken", file.path(), name);
     const auto* code = std::ranges::find(kCodes, tensor.dtype(), [](const auto& entry) { return entry.second; });
+    if (code == std::end(kCodes)) {
+      fail("cannot write {}: '{}' is {}, which safetensors lacks; use an npz file", file.path(), name,
+           name_of(tensor.dtype()));
+    }
     header[name] = {
         {"dtype", code->first}, {"shape", tensor.extents()}, {"data_offsets", {offset, offset + tensor.bytes()}}};
     offset += tensor.bytes();

@@ -7,6 +7,8 @@
 #include <cmath>
 #include <limits>
 
+#include "support/error.h"
+
 namespace tenon {
 namespace {
 
@@ -40,6 +42,10 @@ const Traits& traits(DType dtype) { return kTraits[static_cast<int>(dtype)]; }
 
 uint64_t all_bits(DType dtype) { return ~uint64_t{0} >> (64 - 8 * size_of(dtype)); }
 
+void require_order(DType dtype) {
+  if (is_complex(dtype)) fail("{} has no order", name_of(dtype));
+}
+
 /// Narrow floats round through f32, as generated code does.
 uint64_t float_bits(DType dtype, float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
@@ -70,7 +76,9 @@ DType part_type(DType dtype) {
   return !is_complex(dtype) ? dtype : dtype == DType::complex64 ? DType::f32 : DType::f64;
 }
 
+// No scalar is complex. A real number that is wanted in a complex type has the type of its parts.
 Scalar Scalar::of(DType dtype, double value) {
+  dtype = part_type(dtype);
   if (dtype == DType::f64) return {dtype, std::bit_cast<uint64_t>(value)};
   if (is_float(dtype)) return {dtype, float_bits(dtype, static_cast<float>(value))};
   if (dtype == DType::boolean) return {dtype, value != 0};
@@ -82,17 +90,20 @@ Scalar Scalar::of(DType dtype, double value) {
 }
 
 Scalar Scalar::of_integer(DType dtype, int64_t value) {
+  dtype = part_type(dtype);
   if (dtype == DType::f64 || dtype == DType::boolean) return of(dtype, static_cast<double>(value));
   if (is_float(dtype)) return {dtype, float_bits(dtype, static_cast<float>(value))};
   return {dtype, static_cast<uint64_t>(value) & all_bits(dtype)};
 }
 
 Scalar Scalar::lowest(DType dtype) {
+  require_order(dtype);
   if (is_float(dtype)) return of(dtype, -std::numeric_limits<double>::infinity());
   return {dtype, is_signed(dtype) ? all_bits(dtype) / 2 + 1 : 0};
 }
 
 Scalar Scalar::highest(DType dtype) {
+  require_order(dtype);
   if (is_float(dtype)) return of(dtype, std::numeric_limits<double>::infinity());
   if (dtype == DType::boolean) return {dtype, 1};
   return {dtype, is_signed(dtype) ? all_bits(dtype) / 2 : all_bits(dtype)};

@@ -1,5 +1,6 @@
 #include "ir/function.h"
 
+#include <algorithm>
 #include <iterator>
 
 #include "support/error.h"
@@ -51,17 +52,25 @@ constexpr FunctionTraits kTable[] = {
 };
 static_assert(std::size(kTable) == static_cast<int>(Function::pow) + 1);
 
+bool accepts_complex(Function function) {
+  using enum Function;
+  constexpr Function kDefined[] = {add,  subtract, multiply,  divide, negate, abs,  sqrt,    equal, not_equal, select,
+                                   cast, real,     imaginary, exp,    log,    tanh, sigmoid, sin,   cos,       pow};
+  return std::ranges::count(kDefined, function) > 0;
+}
+
 }  // namespace
 
 const FunctionTraits& traits(Function function) { return kTable[static_cast<int>(function)]; }
 
 bool accepts(Function function, DType dtype) {
+  if (is_complex(dtype)) return accepts_complex(function);
   switch (traits(function).domain) {
     case Domain::any: return true;
     case Domain::ordered: return !is_half(dtype);
     case Domain::number: return !is_half(dtype) && dtype != DType::boolean;
     case Domain::floating: return is_float(dtype) && !is_half(dtype);
-    case Domain::complex: return is_complex(dtype);
+    case Domain::complex: return false;
     case Domain::integer: return is_integer(dtype);
     case Domain::bits: return is_integer(dtype) || dtype == DType::boolean;
   }

@@ -1,5 +1,6 @@
 #include "ir/print.h"
 
+#include "ir/complex.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -23,7 +24,8 @@ std::string quoted(const std::string& text) {
 std::string elements(const Tensor& tensor) {
   if (tensor.count() > kShownElements) return "{...}";
   std::vector<std::string> values;
-  for (int64_t position = 0; position < tensor.count(); ++position) values.push_back(to_string(tensor.at(position)));
+  for (int64_t position = 0; position < tensor.count(); ++position)
+    values.push_back(show_element(tensor, position, to_string));
   return "{" + join(values, ", ") + "}";
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/complex.h"
 #include "ir/print.h"
 #include "support/error.h"
 
@@ -77,7 +78,7 @@ class NodeVerifier {
     }
     if (function == Function::cast) return;
     if (function == Function::bitcast) return check(size_of(dtype) == size_of(node_.type.dtype), "widths agree");
-    check(node_.type.dtype == (is_comparison(function) ? DType::boolean : dtype), "it has its function's type");
+    check(node_.type.dtype == result_type(function, dtype), "it has its function's type");
   }
 
   void axis_by_axis() const {
@@ -87,7 +88,7 @@ class NodeVerifier {
     const bool has_sizes = node_.op == Op::pad || node_.op == Op::slice;
     check(node_.integers.size() == (has_integers ? shape_.size() : 0), "it has an integer for each axis");
     check(node_.sizes.size() == (has_sizes ? shape_.size() : 0), "it has a size for each axis");
-    check(node_.op != Op::pad || node_.scalar.dtype == node_.type.dtype, "it has its value's type");
+    check(node_.op != Op::pad || node_.scalar.dtype == part_type(node_.type.dtype), "it has its value's type");
     for (size_t axis = 0; axis < shape_.size(); ++axis) {
       if (node_.op == Op::transpose) {
         const auto from = static_cast<size_t>(node_.integers[axis]);

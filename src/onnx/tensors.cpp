@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "formats/foreign.h"
+#include "ir/complex.h"
 #include "support/error.h"
 
 namespace tenon::onnx {
@@ -59,12 +60,13 @@ void check_length(DType dtype, const Extents& extents, uint64_t length) {
 }
 
 Tensor from_list(DType dtype, const TensorProto& proto) {
-  const int64_t count = byte_count(dtype, proto.dims) / size_of(dtype);
+  const int64_t count = byte_count(dtype, proto.dims) / size_of(part_type(dtype));
   if (proto.listed.size() != count) {
     fail("{} needs {} elements, but its data has {}", describe(dtype, proto.dims), count, proto.listed.size());
   }
   Tensor tensor = Tensor::allocate(dtype, proto.dims);
-  for (int64_t offset = 0; offset < count; ++offset) tensor.set(offset, {dtype, proto.listed[offset]});
+  Tensor parts = as_pairs(tensor);
+  for (int64_t offset = 0; offset < count; ++offset) parts.set(offset, {parts.dtype(), proto.listed[offset]});
   return tensor;
 }
 

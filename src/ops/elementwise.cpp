@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/complex.h"
 #include "ops/movement.h"
 #include "support/error.h"
 
@@ -20,7 +21,7 @@ Value map(Function function, std::vector<Value> operands) {
     fail("{} needs one element type, but got {} and {}", name, to_string(operands[position].type()),
          to_string(operands.back().type()));
   }
-  const DType result = is_comparison(function) ? DType::boolean : dtype;
+  const DType result = result_type(function, dtype);
   if (!accepts(function, dtype)) {
     if (!is_half(dtype) || !accepts(function, DType::f32)) fail("{} is not defined for {}", name, name_of(dtype));
     std::ranges::transform(operands, operands.begin(), widen);
@@ -41,7 +42,8 @@ Value cast(Value x, DType dtype) {
 
 Value bitcast(Value x, DType dtype) {
   if (x.dtype() == dtype) return x;
-  if (size_of(dtype) != size_of(x.dtype()) || dtype == DType::boolean || x.dtype() == DType::boolean) {
+  const auto is_plain = [](DType type) { return type != DType::boolean && !is_complex(type); };
+  if (size_of(dtype) != size_of(x.dtype()) || !is_plain(dtype) || !is_plain(x.dtype())) {
     fail("the bits of {} cannot be read as {}", name_of(x.dtype()), name_of(dtype));
   }
   return emit({.op = Op::map, .type = {dtype, x.shape()}, .function = Function::bitcast}, {x});

@@ -162,7 +162,7 @@ Value flip(Value x, int64_t axis) { return slice(x, axis, {x.size(axis) - 1, x.s
 
 Value pad(Value x, const Shape& before, const Shape& after, Scalar value) {
   expect(before.size() == x.rank() && after.size() == x.rank(), "padding is given for each axis");
-  expect(value.dtype == x.dtype(), "padding has the tensor's type");
+  expect(value.dtype == part_type(x.dtype()), "padding has the tensor's type");
   Node node{.op = Op::pad, .type = x.type(), .scalar = value};
   for (int axis = 0; axis < x.rank(); ++axis) {
     node.sizes.push_back(max(before[axis], 0));

@@ -2,6 +2,7 @@
 
 #include "ops/elementwise.h"
 #include "ops/movement.h"
+#include "support/error.h"
 
 namespace tenon {
 namespace {
@@ -46,6 +47,8 @@ Value power(Value base, Value exponent, std::optional<double> known) {
     return cast(known == 1 ? x : known == 2 ? x * x : x * x * x, base.dtype());
   }
   if (is_integer(base.dtype()) && is_integer(exponent.dtype())) return integer_power(base, cast(exponent, DType::i64));
+  if (is_complex(base.dtype())) return pow(base, cast(exponent, base.dtype()));
+  if (is_complex(exponent.dtype())) fail("a complex exponent needs a complex base, but got {}", to_string(base.type()));
   const bool narrow = is_float(base.dtype()) && base.dtype() != DType::f64 && exponent.dtype() != DType::f64;
   const DType computed = narrow ? DType::f32 : DType::f64;
   return cast(pow(cast(base, computed), cast(exponent, computed)), base.dtype());

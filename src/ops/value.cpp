@@ -1,5 +1,6 @@
 #include "ops/value.h"
 
+#include "ops/elementwise.h"
 #include "support/error.h"
 
 namespace tenon {
@@ -32,7 +33,9 @@ Value fill(Graph& graph, Scalar value, Shape shape) {
   return {&graph, graph.add({.op = Op::fill, .type = {value.dtype, std::move(shape)}, .scalar = value})};
 }
 
-Value fill_like(Value like, double value) { return fill(*like.graph, Scalar::of(like.dtype(), value), like.shape()); }
+Value fill_like(Value like, double value) {
+  return cast(fill(*like.graph, Scalar::of(like.dtype(), value), like.shape()), like.dtype());
+}
 
 Value size_value(Graph& graph, const Size& size) {
   if (size.constant()) return fill(graph, Scalar::of_integer(DType::i64, size.offset()));

@@ -36,7 +36,8 @@ std::string fault_message(const Node& node) {
 
 class Encoder {
  public:
-  Encoder(const Graph& graph, const MemoryPlan& memory) : graph_(graph), memory_(memory), sizes_(graph) {}
+  Encoder(const Graph& source, const Graph& graph, const MemoryPlan& memory)
+      : source_(source), graph_(graph), memory_(memory), sizes_(graph) {}
 
   std::vector<uint64_t> run(const std::vector<Launch>& launches) {
     encode_ports();
@@ -81,8 +82,8 @@ class Encoder {
     std::vector<runtime::Port> inputs;
     std::vector<runtime::Check> checks;
     for (int32_t position = 0; position < graph_.inputs().size(); ++position) {
-      const Input& input = graph_.inputs()[position];
-      const Type& type = graph_[input.node].type;
+      const Input& input = source_.inputs()[position];
+      const Type& type = source_[input.node].type;
       const std::string refusal =
           unmarked(fmt::format("input '{}' must be {}, but its shape is ", input.name, to_string(type))) +
           runtime::kGivenShape;
@@ -102,7 +103,7 @@ class Encoder {
                         sizes_.slot(requirement.right), 0, table(marked(requirement.origin, requirement.message))});
     }
     std::vector<runtime::Port> outputs;
-    for (const Output& output : graph_.outputs()) outputs.push_back({slots(graph_[output.node].shape())});
+    for (const Output& output : source_.outputs()) outputs.push_back({slots(source_[output.node].shape())});
     header_.inputs = table(inputs);
     header_.outputs = table(outputs);
     header_.checks = table(checks);
@@ -149,6 +150,7 @@ class Encoder {
     return {launch.kernel, tasks, table(buffers), slots(parameters), table(faults)};
   }
 
+  const Graph& source_;
   const Graph& graph_;
   const MemoryPlan& memory_;
   SizeProgram sizes_;
@@ -160,8 +162,9 @@ class Encoder {
 
 }  // namespace
 
-std::vector<uint64_t> encode_plan(const Graph& graph, const std::vector<Launch>& launches, const MemoryPlan& memory) {
-  return Encoder(graph, memory).run(launches);
+std::vector<uint64_t> encode_plan(const Graph& source, const Graph& graph, const std::vector<Launch>& launches,
+                                  const MemoryPlan& memory) {
+  return Encoder(source, graph, memory).run(launches);
 }
 
 }  // namespace tenon

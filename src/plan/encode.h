@@ -22,7 +22,9 @@ struct Launch {
   KernelNeeds needs;
 };
 
-/// The plan, which starts with a `runtime::PlanHeader`, in words so that it is aligned.
-std::vector<uint64_t> encode_plan(const Graph& graph, const std::vector<Launch>& launches, const MemoryPlan& memory);
+/// The plan, which starts with a `runtime::PlanHeader`, in words so that it is aligned. Its inputs and outputs have the
+/// types that they have in `source`, from which `graph` was made, so a complex one lacks the last axis of its pairs.
+std::vector<uint64_t> encode_plan(const Graph& source, const Graph& graph, const std::vector<Launch>& launches,
+                                  const MemoryPlan& memory);
 
 }  // namespace tenon

@@ -129,7 +129,7 @@ def test_a_bundle_has_the_same_bytes_in_any_time_zone(cli):
     [
         (np.array([{}, None]), "Python objects"),
         (np.array(["text"]), "text, not numbers"),
-        (np.zeros(2, "c8"), "complex"),
+        (np.zeros(2, np.clongdouble), "'<c32' is not supported"),
         (np.zeros(2, [("a", "f4")]), "named fields"),
         (np.zeros(2, ml_dtypes.bfloat16), "bfloat16"),
         (np.zeros(2, "datetime64[s]"), "'<M8[s]' is not supported"),

@@ -31,6 +31,7 @@ Value constant_of_shape(Call& call) {
   Scalar value = Scalar::of(DType::f32, 0);
   if (call.has("value")) {
     const Tensor tensor = call.tensor("value");
+    if (is_complex(tensor.dtype())) fail("its value cannot be {}", name_of(tensor.dtype()));
     if (tensor.count() != 1) fail("its value must have one element, but has {}", tensor.count());
     value = tensor.at(0);
   }

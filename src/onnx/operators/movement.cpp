@@ -166,8 +166,9 @@ Value pad_axes(Call& call) {
   Value x = call.input();
   const bool old = call.opset() < 11;
   const Shape amounts = old ? shape_of(call.integers("pads")) : call.sizes(call.input(1), "pads");
-  const Value value =
-      !old && call.has(2) ? call.single(2) : fill(call.graph(), Scalar::of(x.dtype(), old ? call.real("value", 0) : 0));
+  const Value value = !old && call.has(2)
+                          ? call.single(2)
+                          : cast(fill(call.graph(), Scalar::of(x.dtype(), old ? call.real("value", 0) : 0)), x.dtype());
   const Integers axes =
       !old && call.has(3) ? distinct_axes(call.constants(call.input(3), "axes"), x.rank()) : axes_between(0, x.rank());
   if (amounts.size() != 2 * axes.size()) fail("it has {} pads for {} axes", amounts.size(), axes.size());
