@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/elementwise.h"
 #include "ops/indexing.h"
 #include "ops/movement.h"
 
@@ -99,7 +100,9 @@ std::vector<Diagnostic> Builder::deferred() const {
   return list;
 }
 
-Value Builder::stand_in(const Type& type) { return fill(graph, Scalar::of(type.dtype, 0), type.shape); }
+Value Builder::stand_in(const Type& type) {
+  return cast(fill(graph, Scalar::of(type.dtype, 0), type.shape), type.dtype);
+}
 
 bool Builder::varies(Value x) {
   while (varies_.size() <= x.id.index) {

@@ -87,7 +87,7 @@ Value Call::tensor(std::string_view slot) const {
 
 Value Call::floats(std::string_view slot) const {
   const Value x = tensor(slot);
-  return is_float(x.dtype()) ? x : cast(x, DType::f32);
+  return is_float(part_type(x.dtype())) ? x : cast(x, DType::f32);
 }
 
 Size Call::size(std::string_view slot) const {

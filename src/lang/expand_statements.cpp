@@ -122,7 +122,8 @@ Value Expander::initial_value(const Statement& statement, const Type& type, cons
     const std::string refusal =
         fmt::format("{} is {}, but its initialiser is {}", name, to_string(type), describe(given));
     const std::optional<DType> dtype = natural_dtype(given);
-    if (!dtype || (is_float(*dtype) && !is_float(type.dtype))) throw Error(refusal);
+    if (!dtype || (is_float(*dtype) && !is_float(part_type(type.dtype)))) throw Error(refusal);
+    if (is_complex(*dtype) && !is_complex(type.dtype)) throw Error(refusal);
     builder.locate(place);
     const Value start = to_tensor(builder.graph, given, type.dtype);
     if (start.rank() > type.rank()) throw Error(refusal);
@@ -147,7 +148,8 @@ void Expander::write_state(const Statement& statement) {
   const std::string refusal =
       fmt::format("{} is {}, so it cannot hold {}", target.text, to_string(type), describe(value));
   const std::optional<DType> dtype = natural_dtype(value);
-  const bool fits = dtype && (value.is<Value>() ? dtype == type.dtype : is_float(type.dtype) || !is_float(*dtype));
+  const bool fits =
+      dtype && (value.is<Value>() ? dtype == type.dtype : is_float(part_type(type.dtype)) || !is_float(*dtype));
   builder.locate(place);
   if (!fits) throw Diagnostic{place, refusal};
   Value written = to_tensor(builder.graph, value, type.dtype);

@@ -120,7 +120,7 @@ Object Expander::conform_tensor(const Expression& type, const Object& value, con
   const std::optional<Element> element = element_of(type);
   if (!element) return Poison();
   const std::optional<DType> dtype = value.is<List>() ? std::nullopt : natural_dtype(value);
-  const bool adapts = dtype && !value.is<Value>() && (is_float(element->dtype) || !is_float(*dtype));
+  const bool adapts = dtype && !value.is<Value>() && (is_float(part_type(element->dtype)) || !is_float(*dtype));
   if (dtype != element->dtype && !adapts) throw Diagnostic{place, refusal};
   builder.locate(place);
   Value tensor = to_tensor(builder.graph, value, element->dtype);

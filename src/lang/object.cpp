@@ -32,14 +32,14 @@ std::optional<Scalar> to_scalar(const Object& object, DType dtype) {
 
 /// The items of a list as the rows of a tensor.
 Value stack_items(Graph& graph, const std::vector<Object>& items, DType dtype) {
-  Tensor numbers = Tensor::allocate(dtype, {std::ssize(items)});
+  Tensor numbers = Tensor::allocate(part_type(dtype), {std::ssize(items)});
   size_t known = 0;
   for (; known < items.size(); ++known) {
     const std::optional<Scalar> scalar = to_scalar(items[known], dtype);
     if (!scalar) break;
     numbers.set(known, *scalar);
   }
-  if (known == items.size()) return constant(graph, std::move(numbers));
+  if (known == items.size()) return cast(constant(graph, std::move(numbers)), dtype);
   std::vector<Value> rows;
   for (const Object& item : items) {
     rows.push_back(unsqueeze(to_tensor(graph, item, dtype), 0));
@@ -117,7 +117,8 @@ std::optional<Object> find_builtin_constant(std::string_view name) {
 
 std::vector<std::string_view> builtin_constant_names() {
   std::vector<std::string_view> names = {"true", "false", "none", "pi", "inf"};
-  for (auto dtype = DType::boolean; dtype <= DType::f64; dtype = static_cast<DType>(static_cast<int>(dtype) + 1)) {
+  for (auto dtype = DType::boolean; dtype <= DType::complex128;
+       dtype = static_cast<DType>(static_cast<int>(dtype) + 1)) {
     names.push_back(name_of(dtype));
   }
   names.insert(names.end(), std::begin(kStorageTypes), std::end(kStorageTypes));
@@ -149,7 +150,7 @@ std::optional<DType> natural_dtype(const Object& object) {
 }
 
 Value to_tensor(Graph& graph, const Object& object, DType dtype) {
-  if (const std::optional<Scalar> scalar = to_scalar(object, dtype)) return fill(graph, *scalar);
+  if (const std::optional<Scalar> scalar = to_scalar(object, dtype)) return cast(fill(graph, *scalar), dtype);
   if (const auto* tensor = object.get<Value>()) return cast(*tensor, dtype);
   if (const auto* real = object.get<Real>()) return cast(real->value, dtype);
   if (const auto* size = object.get<Size>()) return cast(size_value(graph, *size), dtype);

@@ -43,6 +43,24 @@ def update(x, rows, at):
 
 # Each family is one program: pairs of an expression and the same in Python, or one text that is both.
 FAMILIES = {
+    "complex": [
+        "complex(x, y) * conj(complex(y, v)) / 0.5 + 1",
+        "real(exp(complex(x, y))) + imag(pow(complex(x, y), 2)) + abs(complex(x, y))",
+        ("imag(x) + real(y) + conj(v)", "y + v"),
+        ("complex(x, 2) * complex(0, 1)", "(x + 2j) * 1j"),
+        ("complex(x, y) ^ 0.5", "sqrt(complex(x, y))"),
+        ("complex(x, y) @ transpose(cast(w, complex64))", "complex(x, y) @ w.T.to(complex64)"),
+        ("cast(complex(x, y), complex128) + ones(6, dtype = complex128)", "complex(x, y).to(complex128) + 1"),
+        ("tensor([1, 2.5], dtype = complex64)", "tensor([1, 2.5], dtype=complex64)"),
+        ("pad(complex(x, y), [1, 0], value = 2)", "F.pad(complex(x, y), [1, 0], value=2)"),
+        "where(x > 0, complex(x, y), 1)[:, 1:]",
+        *(f"{name}(complex(x, y), 0)" for name in ["sum", "prod", "mean", "cumsum"]),
+        ("variance(complex(x, y), 2)", "var(complex(x, y), 2)"),
+        (
+            "conv2d(complex(image, -image), complex(filters, 1), groups = 2)",
+            "F.conv2d(complex(image, -image), filters + 1j, groups=2)",
+        ),
+    ],
     "arithmetic": [
         "-x + y * 2 - v / 3",
         "x // 0.3 + y % -0.7",

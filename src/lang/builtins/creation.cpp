@@ -17,8 +17,8 @@ Object filled(const Call& call, double value) {
   const std::optional<Initialising>& target = call.builder.initialising;
   const Type type = target ? target->type : Type();
   const bool has_sizes = call.has("sizes") || !target;
-  return fill(call.graph(), Scalar::of(call.dtype("dtype", type.dtype), value),
-              has_sizes ? call.sizes("sizes") : type.shape);
+  const DType dtype = call.dtype("dtype", type.dtype);
+  return cast(fill(call.graph(), Scalar::of(dtype, value), has_sizes ? call.sizes("sizes") : type.shape), dtype);
 }
 
 Object constant_tensor(const Call& call) {

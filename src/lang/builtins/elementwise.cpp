@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "lang/builtins/operands.h"
+#include "ops/complex.h"
 #include "ops/expr.h"
 #include "ops/neural.h"
 #include "support/error.h"
@@ -25,6 +26,11 @@ template <Value (*kFormula)(Value)>
 Object rounded(const Call& call) {
   const std::optional<DType> dtype = natural_dtype(call["x"]);
   return dtype && is_integer(*dtype) && !call["x"].is<List>() ? call["x"] : of_floats<kFormula>(call);
+}
+
+template <Value (*kFormula)(Value)>
+Object of_any_type(const Call& call) {
+  return unary(call, Promotion::none, kFormula);
 }
 
 Value reciprocal_root(Value x) { return 1 / sqrt(x); }
@@ -60,6 +66,17 @@ Object choose(const Call& call) {
   for (const Argument& choice : choices) values.push_back(to_tensor(call.graph(), choice.value, dtype));
   align_shapes(call, values);
   return where(values[0], values[1], values[2]);
+}
+
+/// There are no complex numbers at compile time, so even two numbers give a tensor.
+Object from_parts(const Call& call) {
+  const std::vector<Argument> given = call.given({"real", "imag"});
+  DType dtype = common_dtype(call, given, Promotion::to_float);
+  if (!call["real"].is<Value>() && !call["imag"].is<Value>()) dtype = DType::f32;
+  std::vector<Value> parts;
+  for (const Argument& part : given) parts.push_back(to_tensor(call.graph(), part.value, dtype));
+  align_shapes(call, parts);
+  return make_complex(parts[0], parts[1]);
 }
 
 Object convert(const Call& call) {
@@ -101,12 +118,16 @@ std::vector<Builtin> elementwise_builtins() {
       {"sigmoid", "x", of_floats<sigmoid>},
       {"silu", "x", of_floats<silu>},
       {"gelu", "x approximate?", gaussian_unit},
-      {"relu", "x", [](const Call& call) { return unary(call, Promotion::none, relu); }},
+      {"relu", "x", of_any_type<relu>},
       {"leaky_relu", "x negative_slope?", leaky_relu},
       {"abs", "x", magnitude},
       {"floor", "x", rounded<tenon::floor>},
       {"ceil", "x", rounded<tenon::ceil>},
       {"round", "x", rounded<tenon::round>},
+      {"real", "x", of_any_type<real>},
+      {"imag", "x", of_any_type<imaginary>},
+      {"conj", "x", of_any_type<conjugate>},
+      {"complex", "real imag", from_parts},
       {"maximum", "a b", [](const Call& call) { return extreme_of_two(call, Function::max); }},
       {"minimum", "a b", [](const Call& call) { return extreme_of_two(call, Function::min); }},
       {"clamp", "x min? max?", clamp},

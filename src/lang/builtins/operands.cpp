@@ -48,7 +48,7 @@ DType common_dtype(const Call& call, std::span<const Argument> operands, Promoti
     }
   }
   if (!tensors) return is_float(numbers) ? DType::f64 : numbers;
-  const bool holds_numbers = is_float(*tensors) || (!is_float(numbers) && *tensors != DType::boolean);
+  const bool holds_numbers = is_float(part_type(*tensors)) || (!is_float(numbers) && *tensors != DType::boolean);
   return holds_numbers ? *tensors : numbers;
 }
 

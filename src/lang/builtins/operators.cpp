@@ -49,7 +49,7 @@ Object multiply(const Call& call) {
 /// Refuses a compile-time division by zero, which is never meant. A tensor of floats gives infinities.
 void check_divisor(const Call& call) {
   const Value* tensor = call["a"].get<Value>();
-  const bool is_ieee = tensor != nullptr && (is_float(tensor->dtype()) || call.name() == "divide");
+  const bool is_ieee = tensor != nullptr && (is_float(part_type(tensor->dtype())) || call.name() == "divide");
   if (call["b"].number() == 0.0 && !is_ieee) fail("division by zero");
 }
 

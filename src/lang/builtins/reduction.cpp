@@ -4,6 +4,7 @@
 #include <set>
 
 #include "lang/builtins/operands.h"
+#include "ops/complex.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "support/error.h"
@@ -23,7 +24,7 @@ Along along(const Call& call, Value x) {
 /// Integers and bools are summed and multiplied as i64, so that they do not wrap early.
 Value summand(const Call& call) {
   const Value x = call.tensor("x");
-  return is_float(x.dtype()) || x.dtype() == DType::u64 ? x : cast(x, DType::i64);
+  return is_float(part_type(x.dtype())) || x.dtype() == DType::u64 ? x : cast(x, DType::i64);
 }
 
 template <Function kFunction>
@@ -44,8 +45,9 @@ Object variance(const Call& call) {
   Size count = 1;
   for (const int64_t axis : axes.axes) count = count * x.size(axis);
   const Value deviation = x - mean(x, {axes.axes, true});
-  const Value freedom = cast(size_value(call.graph(), max(count - call.integer("correction", 1), 0)), x.dtype());
-  return cast(sum(deviation * deviation, axes) / freedom, given.dtype());
+  const Value squares = sum(real(deviation * conjugate(deviation)), axes);
+  const Value freedom = size_value(call.graph(), max(count - call.integer("correction", 1), 0));
+  return cast(squares / cast(freedom, squares.dtype()), part_type(given.dtype()));
 }
 
 /// As in PyTorch, an int after a tensor is an axis, and anything else a second operand.
