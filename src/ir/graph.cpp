@@ -6,6 +6,14 @@
 #include "support/hash.h"
 
 namespace tenon {
+namespace {
+
+uint64_t identity_of(const Requirement& requirement) {
+  const uint64_t sides = hash_combine(requirement.left.hash(), requirement.right.hash());
+  return hash_combine(sides, static_cast<uint64_t>(requirement.relation));
+}
+
+}  // namespace
 
 std::string locate(const Origin& origin, const std::string& message) {
   if (!origin) return message;
@@ -15,8 +23,9 @@ std::string locate(const Origin& origin, const std::string& message) {
 std::string_view name_of(Op op) {
   constexpr std::string_view kNames[] = {"input",     "constant",  "fill",   "size",    "iota",   "map",    "reshape",
                                          "transpose", "broadcast", "slice",  "pad",     "window", "concat", "reduce",
-                                         "scan",      "contract",  "gather", "scatter", "check",  "call"};
-  static_assert(std::size(kNames) == static_cast<int>(Op::call) + 1);
+                                         "scan",      "contract",  "gather", "scatter", "check",  "sort",   "call",
+                                         "external",  "bind",      "branch", "loop",    "result"};
+  static_assert(std::size(kNames) == static_cast<int>(Op::result) + 1);
   return kNames[static_cast<int>(op)];
 }
 
@@ -31,8 +40,9 @@ std::string_view name_of(Composite composite) {
 std::string name_of(const Node& node) {
   if (node.op == Op::map) return std::string(traits(node.function).name);
   if (node.op == Op::call) return std::string(name_of(node.composite));
-  const bool combines =
-      node.op == Op::reduce || node.op == Op::scan || (node.op == Op::scatter && node.function != Function::select);
+  if (node.op == Op::external) return node.external->name;
+  const bool combines = node.op == Op::sort || node.op == Op::reduce || node.op == Op::scan ||
+                        (node.op == Op::scatter && node.function != Function::select);
   return combines ? fmt::format("{}_{}", name_of(node.op), traits(node.function).name) : std::string(name_of(node.op));
 }
 
@@ -54,10 +64,21 @@ void Graph::require(Requirement requirement) {
   const Truth truth = holds(requirement);
   if (truth == Truth::yes) return;
   if (truth == Truth::no) throw Error(locate(requirement.origin, explain(requirement)));
-  const uint64_t sides = hash_combine(requirement.left.hash(), requirement.right.hash());
-  if (!required_.insert(hash_combine(sides, static_cast<uint64_t>(requirement.relation))).second) return;
+  if (!required_.insert(identity_of(requirement)).second) return;
   if (!requirement.origin) requirement.origin = current_origin;
   requirements_.push_back(std::move(requirement));
+}
+
+void Graph::retire(NodeId first, size_t requirements) {
+  for (int32_t index = first.index; index < size(); ++index) nodes_[index] = {.op = Op::fill};
+  for (; requirements_.size() > requirements; requirements_.pop_back())
+    required_.erase(identity_of(requirements_.back()));
+}
+
+bool depends_on_data(const Size& size) {
+  return !size.constant() && any_atom(size, [](const Atom& atom) {
+    return atom.kind == Atom::Kind::symbol && atom.name.starts_with(kBoundMark);
+  });
 }
 
 Truth holds(const Requirement& requirement) {
@@ -80,10 +101,21 @@ std::vector<bool> live_nodes(const Graph& graph) {
   std::vector<bool> live(graph.size());
   for (const Output& output : graph.outputs()) live[output.node.index] = true;
   for (int32_t index = graph.size(); index-- > 0;) {
+    const Node& node = graph[{index}];
+    if (node.control && !node.control->symbols.empty()) live[index] = true;
     if (!live[index]) continue;
-    for (const NodeId operand : graph[{index}].operands) live[operand.index] = true;
+    for (const NodeId operand : node.operands) live[operand.index] = true;
+    if (!node.control) continue;
+    for (const NodeId result : results_of(graph, {index})) live[result.index] = true;
   }
   return live;
+}
+
+std::vector<NodeId> results_of(const Graph& graph, NodeId id) {
+  std::vector<NodeId> results;
+  for (int32_t index = id.index + 1; index < graph.size() && graph[{index}].op == Op::result; ++index)
+    results.push_back({index});
+  return results;
 }
 
 std::vector<std::vector<NodeId>> users_of(const Graph& graph) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <set>
@@ -16,6 +17,7 @@
 namespace tenon {
 
 class Graph;
+struct Control;
 using NodeId = Id<struct Node>;
 
 /// Where in the user's model something came from.
@@ -54,7 +56,24 @@ enum class Op : uint8_t {
   /// `function` combines the old element with the update; `select` stands for replacing it.
   scatter,
   check,  ///< (x, condition) of one shape: x, or an error with `message` where the condition is false.
-  call,   ///< (x...) given to `composite`.
+  /// (x): the i64 positions along its last axis of the least (`function` is min) or the greatest (max) elements, in
+  /// that order, and as many as the result's last size. Equal elements keep their order, and NaN is the greatest.
+  sort,
+  call,      ///< (x...) given to `composite`.
+  external,  ///< (x...) given to `external`, which only the interpreter runs.
+
+  // The next three are steps of the plan, not of a kernel. They have no value of their own, and hold a `Control`.
+
+  /// (x: i64[n]) gives its elements to the symbols. A negative one is an error with `message`, in which "{0}" shows it.
+  bind,
+  /// (condition, x...): the first block of x... if the scalar condition holds, else the second.
+  branch,
+  /// (carried..., x...): the block, up to `sizes[0]` times. Its first `integers[0]` outputs replace its first inputs
+  /// each time, and its others are stacked. With `integers[1]`, the first carried value is a condition that ends the
+  /// loop when it is false. The first symbol counts the turns.
+  loop,
+  /// (branch or loop): its result number `integers[0]`. All the results follow their node directly, in order.
+  result,
 };
 
 /// Marks an axis of a gather or scatter whose position comes from an operand.
@@ -82,6 +101,13 @@ enum class Composite : uint8_t {
 std::string_view name_of(Op op);
 std::string_view name_of(Composite composite);
 
+/// A function of tensors that is not written in primitives.
+struct External {
+  std::string name;
+  /// Gives a result of `extents`. It has no effects, may be called by several threads at once, and may throw `Error`.
+  std::function<Tensor(std::span<const Tensor> operands, const Extents& extents)> compute;
+};
+
 /// One operation and the value that it gives.
 struct Node {
   Op op = Op::input;
@@ -95,6 +121,8 @@ struct Node {
   Scalar scalar;
   Tensor tensor;
   std::shared_ptr<const Graph> body;
+  std::shared_ptr<const Control> control;
+  std::shared_ptr<const External> external;
   std::string message;
 
   /// No pass may change how the node rounds, and a reduction adds in ascending order.
@@ -129,7 +157,7 @@ struct Output {
 /// How two sizes must stand to each other.
 enum class Relation : uint8_t { equal, at_most, one_or_equal };
 
-/// A condition on sizes that only a run can settle. It is checked before any kernel starts.
+/// A condition on sizes that only a run can settle. It is checked as soon as its symbols have values.
 struct Requirement {
   Size left;
   Relation relation = Relation::equal;
@@ -137,6 +165,9 @@ struct Requirement {
   std::string message;  ///< "{0}" and "{1}" stand for the values of the two sides.
   Origin origin;
 };
+
+/// Starts the name of each symbol that a node binds, and of no other.
+constexpr char kBoundMark = '?';
 
 /// Nodes in an order in which each follows its operands. References to nodes stay valid as more are added.
 class Graph {
@@ -152,6 +183,11 @@ class Graph {
   void pin_input(size_t position) { inputs_[position].pinned = true; }
   /// Throws an `Error` if the requirement cannot hold, and keeps it for run time if it might not.
   void require(Requirement requirement);
+
+  /// A new symbol for a size that depends on data. A node's `Control` must bind it before any other node uses it.
+  Size fresh_symbol() { return Size::symbol(kBoundMark + std::to_string(++symbols_)); }
+  /// Empties the nodes from `first` on, which keep their numbers, and forgets all but the first `requirements`.
+  void retire(NodeId first, size_t requirements);
 
   const Node& operator[](NodeId id) const { return nodes_[id.index]; }
   /// The node that is operand `position` of `node`.
@@ -171,7 +207,19 @@ class Graph {
   std::vector<Output> outputs_;
   std::vector<Requirement> requirements_;
   std::set<uint64_t> required_;
+  int64_t symbols_ = 0;
 };
+
+/// What a bind, a branch or a loop runs, and the sizes that it settles.
+struct Control {
+  /// They take the node's operands, but for a branch's condition, and see every symbol that is bound before the node.
+  std::vector<Graph> blocks;
+  /// In a branch or a loop, each is the size of an axis of a result or of a carried value, and takes its value there.
+  Shape symbols;
+};
+
+/// Whether `size` has a symbol that a `Control` binds, and so is not known when a run starts.
+bool depends_on_data(const Size& size);
 
 /// Whether the requirement holds.
 Truth holds(const Requirement& requirement);
@@ -180,7 +228,9 @@ std::string explain(const Requirement& requirement);
 
 /// For each node, the nodes that an output depends on and that read it, in order, once for each reading.
 std::vector<std::vector<NodeId>> users_of(const Graph& graph);
-/// For each node, whether an output depends on it.
+/// For each node, whether an output depends on it, or it binds a symbol, or it is a result of a node that is live.
 std::vector<bool> live_nodes(const Graph& graph);
+/// The results of a branch or a loop.
+std::vector<NodeId> results_of(const Graph& graph, NodeId id);
 
 }  // namespace tenon
