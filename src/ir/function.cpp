@@ -65,6 +65,7 @@ const FunctionTraits& traits(Function function) { return kTable[static_cast<int>
 
 bool accepts(Function function, DType dtype) {
   if (is_complex(dtype)) return accepts_complex(function);
+  if (is_small(dtype)) return function == Function::select || function == Function::bitcast;
   switch (traits(function).domain) {
     case Domain::any: return true;
     case Domain::ordered: return !is_half(dtype);

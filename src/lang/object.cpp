@@ -110,7 +110,7 @@ std::optional<Object> find_builtin_constant(std::string_view name) {
   if (folded == "none") return None();
   if (folded == "pi") return std::numbers::pi;
   if (folded == "inf") return std::numeric_limits<double>::infinity();
-  if (const std::optional<DType> dtype = dtype_named(folded)) return Element{*dtype};
+  if (const std::optional<DType> dtype = dtype_named(folded); dtype && !is_small(*dtype)) return Element{*dtype};
   const auto* storage = std::ranges::find(kStorageTypes, folded);
   return storage == std::end(kStorageTypes) ? std::nullopt : std::optional<Object>(Element{DType::f32, *storage});
 }
