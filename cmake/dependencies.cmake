@@ -32,4 +32,4 @@ if(LLVM_ENABLE_ZSTD)
 endif()
 
 # LLVM is linked statically, so that Tenon runs where it is not installed and beside any other copy of it.
-llvm_map_components_to_libnames(TENON_LLVM_LIBRARIES orcjit nativecodegen)
+llvm_map_components_to_libnames(TENON_LLVM_LIBRARIES orcjit x86codegen aarch64codegen riscvcodegen)

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/cpu/targets.h"
 #include "driver/model.h"
 
 namespace tenon::test {
@@ -15,8 +16,8 @@ inline CompileOptions checked_options(std::string target = "native", int threads
 
 /// The targets whose code this machine can run.
 inline std::vector<std::string> runnable_targets() {
-  std::vector<std::string> targets = {"x86-64-v3", "x86-64-v4-split"};
-  if (__builtin_cpu_supports("x86-64-v4")) targets.emplace_back("x86-64-v4");
+  std::vector<std::string> targets = {"x86-64-v3", "x86-64-v4-split", "x86-64-v4", "aarch64", "riscv64"};
+  std::erase_if(targets, [](const std::string& name) { return !cpu::runs_here(cpu::find_target(name)); });
   return targets;
 }
 

@@ -60,8 +60,9 @@ void for_each_network(int64_t usual, const std::function<void(const RandomNetwor
 
 TEST(ConvolutionDeathTest, MatchesPlainLoopsWithTheSameBitsEverywhere) {
   for_each_network(50, [](const RandomNetwork& network, int64_t seed) {
-    const std::vector<Tensor> first = checked_runs(network, checked_options("x86-64-v3", 1));
-    CompileOptions options = checked_options(seed % 2 == 0 ? "x86-64-v4-split" : "native", 2);
+    const std::vector<std::string> targets = runnable_targets();
+    const std::vector<Tensor> first = checked_runs(network, checked_options(targets[0], 1));
+    CompileOptions options = checked_options(seed % 2 == 0 ? targets[1 % targets.size()] : "native", 2);
     // Guards bypass the arena, whose plan needs testing too.
     options.guard_buffers = seed % 4 < 2;
     const std::vector<Tensor> second = checked_runs(network, options);

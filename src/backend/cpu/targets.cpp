@@ -1,50 +1,71 @@
 #include "backend/cpu/targets.h"
 
+#include <algorithm>
+
+#include "runtime/instruction_sets.h"
 #include "support/error.h"
 #include "support/text.h"
 
 namespace tenon::cpu {
 namespace {
 
-/// The best first.
-std::vector<Target> all_targets() {
-  const std::string x86 = "x86_64-unknown-linux-gnu";
+/// The best of each architecture first.
+std::vector<Target> public_targets() {
   return {
-      {"x86-64-v4", x86, "x86-64-v4", 64, 32},
-      {"x86-64-v3", x86, "x86-64-v3", 32, 16},
-      // The AVX-512 schedules with each vector split in two, to test them on a machine without AVX-512.
-      {"x86-64-v4-split", x86, "x86-64-v3", 64, 32},
+      {"x86-64-v4", "x86_64-linux-gnu", "x86-64-v4", 64, 32},
+      {"x86-64-v3", "x86_64-linux-gnu", "x86-64-v3", 32, 16},
+      // 32 registers of 128 bits, taken in pairs: a tile's 6 x 16 sums fill 24, and every loop has two chains of work.
+      {"aarch64", "aarch64-linux-gnu", "generic", 32, 16, "+neon", "", /*has_masked_memory=*/false},
+      // The same as register groups. Each instruction names its 8 lanes, so any longer register gives the same bits.
+      {"riscv64", "riscv64-linux-gnu", "generic-rv64", 32, 16, "+m,+a,+f,+d,+c,+v", "lp64d",
+       /*has_masked_memory=*/true, /*has_half_conversions=*/false},
   };
 }
+
+/// The AVX-512 schedules with each vector split in two, to test them on a machine without AVX-512.
+Target split_target() { return {"x86-64-v4-split", "x86_64-linux-gnu", "x86-64-v3", 64, 32}; }
 
 }  // namespace
 
 std::vector<std::string> target_names() {
   std::vector<std::string> names = {"native"};
-  for (const Target& target : all_targets()) {
-    if (target.name == target.processor) names.push_back(target.name);
-  }
+  for (const Target& target : public_targets()) names.push_back(target.name);
   return names;
 }
 
 Target find_target(const std::string& name) {
-  for (const Target& target : all_targets()) {
+  if (name == split_target().name) return split_target();
+  for (const Target& target : public_targets()) {
     if (name == "native" ? runs_here(target) : name == target.name) return target;
   }
-  if (name == "native")
-    fail("this processor lacks AVX2 or FMA, which generated code needs; the reference back end runs anywhere");
+  if (name == "native") {
+    fail(
+        "this processor lacks what generated code needs (AVX2 and FMA, NEON, or RISC-V's vectors); the reference back "
+        "end runs anywhere");
+  }
   fail("there is no target '{}'; the targets are {}", name, join(target_names(), ", "));
 }
 
-bool runs_here([[maybe_unused]] const Target& target) {
-#if defined(__x86_64__)
-  const bool v3 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
-  const bool v4 =
-      __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq");
-  return v3 && (v4 || target.processor == "x86-64-v3");
-#else
-  return false;
-#endif
+std::vector<Target> library_targets(const std::string& name) {
+  std::vector<Target> targets = public_targets();
+  std::erase_if(targets, [&](const Target& target) {
+    return name == "native" ? !is_host_architecture(target) : name != target.name;
+  });
+  if (targets.empty())
+    fail("there is no target '{}' for a library; the targets are {}", name, join(target_names(), ", "));
+  return targets;
+}
+
+bool is_host_architecture(const Target& target) { return target.triple.starts_with(TENON_ARCHITECTURE); }
+
+bool runs_here(const Target& target) {
+  // Asking the processor is slow in a virtual machine.
+  static const std::vector<Target> kRunnable = [] {
+    std::vector<Target> targets = public_targets();
+    std::erase_if(targets, [](const Target& each) { return !tenon_has_instruction_set(each.name.c_str()); });
+    return targets;
+  }();
+  return std::ranges::count(kRunnable, target.processor, &Target::processor) > 0;
 }
 
 }  // namespace tenon::cpu

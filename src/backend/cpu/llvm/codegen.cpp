@@ -10,6 +10,7 @@
 #include <llvm/Target/TargetMachine.h>
 
 #include <mutex>
+#include <set>
 
 #include "backend/cpu/llvm/emit.h"
 #include "support/error.h"
@@ -17,31 +18,51 @@
 namespace tenon::cpu {
 namespace {
 
+/// Registers the code generator of an architecture when it is first needed.
+void initialize_architecture(llvm::Triple::ArchType architecture) {
+  static std::mutex mutex;
+  static std::set<llvm::Triple::ArchType> ready;
+  const std::scoped_lock lock(mutex);
+  if (ready.empty()) {
+    // Looking a target up reads every entry of the registry, so they are all made before any thread does.
+    LLVMInitializeX86TargetInfo();
+    LLVMInitializeAArch64TargetInfo();
+    LLVMInitializeRISCVTargetInfo();
+    // Strength reduction would take half of the time, and the generators step their hot addresses themselves. This copy
+    // of LLVM is linked privately, so the option reaches no other.
+    llvm::cl::getRegisteredOptions().lookup("disable-lsr")->addOccurrence(0, "disable-lsr", "true");
+  }
+  if (!ready.insert(architecture).second) return;
+  if (architecture == llvm::Triple::x86_64) {
+    LLVMInitializeX86Target();
+    LLVMInitializeX86TargetMC();
+    LLVMInitializeX86AsmPrinter();
+  } else if (architecture == llvm::Triple::aarch64) {
+    LLVMInitializeAArch64Target();
+    LLVMInitializeAArch64TargetMC();
+    LLVMInitializeAArch64AsmPrinter();
+  } else {
+    LLVMInitializeRISCVTarget();
+    LLVMInitializeRISCVTargetMC();
+    LLVMInitializeRISCVAsmPrinter();
+  }
+}
+
 std::unique_ptr<llvm::TargetMachine> create_machine(const Target& target) {
-  initialize_llvm();
-  const llvm::Triple triple(target.triple);
+  const llvm::Triple triple(llvm::Triple::normalize(target.triple));
+  initialize_architecture(triple.getArch());
   std::string problem;
   const llvm::Target* found = llvm::TargetRegistry::lookupTarget(triple, problem);
   if (found == nullptr) fail("this build cannot generate code for {}: {}", target.name, problem);
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;
-  return std::unique_ptr<llvm::TargetMachine>(found->createTargetMachine(triple, target.processor, "", options,
-                                                                         llvm::Reloc::PIC_, llvm::CodeModel::Small,
-                                                                         llvm::CodeGenOptLevel::Default));
+  options.MCOptions.ABIName = target.abi;
+  return std::unique_ptr<llvm::TargetMachine>(
+      found->createTargetMachine(triple, target.processor, target.features, options, llvm::Reloc::PIC_,
+                                 llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
 }
 
 }  // namespace
-
-void initialize_llvm() {
-  static std::once_flag once;
-  std::call_once(once, [] {
-    llvm::InitializeNativeTarget();
-    llvm::InitializeNativeTargetAsmPrinter();
-    // Strength reduction would take half of the time, and the generators step their hot addresses themselves. This copy
-    // of LLVM is linked privately, so the option reaches no other.
-    llvm::cl::getRegisteredOptions().lookup("disable-lsr")->addOccurrence(0, "disable-lsr", "true");
-  });
-}
 
 std::string compile_kernel(const kernel::Kernel& kernel, const std::string& name, const Target& target, CodeForm form) {
   const std::unique_ptr<llvm::TargetMachine> machine = create_machine(target);

@@ -14,7 +14,4 @@ enum class CodeForm : uint8_t { llvm_ir, assembly, object };
 /// The kernel as a `runtime::KernelFunction` called `name`. Several threads may call at once.
 std::string compile_kernel(const kernel::Kernel& kernel, const std::string& name, const Target& target, CodeForm form);
 
-/// Prepares LLVM's code generators, once in a process.
-void initialize_llvm();
-
 }  // namespace tenon::cpu

@@ -3,6 +3,8 @@
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
+#include <array>
+
 #include "backend/cpu/llvm/functions.h"
 #include "support/error.h"
 
@@ -21,8 +23,12 @@ enum Argument : uint8_t { kBuffers, kSizes, kTask, kScratch, kFault };
 
 class Emitter {
  public:
-  Emitter(const kernel::Kernel& kernel, llvm::Function& function)
-      : kernel_(kernel), function_(function), ir_(function.getContext()), values_(kernel.instructions.size()) {}
+  Emitter(const kernel::Kernel& kernel, const Target& target, llvm::Function& function)
+      : kernel_(kernel),
+        target_(target),
+        function_(function),
+        ir_(function.getContext()),
+        values_(kernel.instructions.size()) {}
 
   void run() {
     ir_.SetInsertPoint(new_block());
@@ -68,7 +74,8 @@ class Emitter {
       case Opcode::scratch: return ir_.CreatePtrAdd(function_.getArg(kScratch), operands[0]);
       case Opcode::advance: return ir_.CreateGEP(stored_type(type.element), operands[0], operands[1]);
       case Opcode::apply:
-        return emit_apply(ir_, instruction.function, operands, kernel_[instruction.operands.back()].type.element, type);
+        return emit_apply(ir_, instruction.function, operands, kernel_[instruction.operands.back()].type.element, type,
+                          target_);
       case Opcode::splat: return ir_.CreateVectorSplat(type.lanes, operands[0]);
       case Opcode::lane_numbers: return ir_.CreateStepVector(type_of(type));
       case Opcode::shuffle:
@@ -96,14 +103,17 @@ class Emitter {
         Value* address = operands[2] == nullptr
                              ? operands[0]
                              : ir_.CreateSelect(operands[2], operands[0], function_.getArg(kScratch));
-        if (operands[1] == nullptr) return from_memory(ir_.CreateAlignedLoad(stored, address, align), type);
-        return from_memory(ir_.CreateMaskedLoad(stored, address, align, operands[1], zeros), type);
+        const auto whole = [&] { return ir_.CreateAlignedLoad(stored, address, align); };
+        const auto part = [&] { return ir_.CreateMaskedLoad(stored, address, align, operands[1], zeros); };
+        return from_memory(under_mask(operands[1], whole, part), type);
       }
-      case Opcode::store:
-        if (operands[2] == nullptr) return ir_.CreateAlignedStore(to_memory(operands[1], type), operands[0], align);
-        return ir_.CreateMaskedStore(to_memory(operands[1], type), operands[0], align, operands[2]);
-      case Opcode::gather:
-        return from_memory(ir_.CreateMaskedGather(stored, addresses(), align, operands[2], zeros), type);
+      case Opcode::store: {
+        Value* x = to_memory(operands[1], type);
+        return under_mask(
+            operands[2], [&] { return ir_.CreateAlignedStore(x, operands[0], align); },
+            [&] { return ir_.CreateMaskedStore(x, operands[0], align, operands[2]); });
+      }
+      case Opcode::gather: return from_memory(gather(stored, addresses(), align, operands[2]), type);
       case Opcode::scatter:
         return ir_.CreateMaskedScatter(to_memory(operands[2], type), addresses(), align, operands[3]);
       case Opcode::prefetch:
@@ -113,6 +123,37 @@ class Emitter {
       case Opcode::loop: loop(kernel_.loops[instruction.immediate], operands[0], operands.drop_front()); return nullptr;
       default: unreachable("a variable belongs to its loop");
     }
+  }
+
+  /// An access under `mask`, if there is one. A target without masks takes a branch for each lane of `part`, so there
+  /// one test spares the vectors that are whole.
+  Value* under_mask(Value* mask, llvm::function_ref<Value*()> whole, llvm::function_ref<Value*()> part) {
+    if (mask == nullptr) return whole();
+    if (target_.has_masked_memory) return part();
+    const std::array ways = {new_block(), new_block()};
+    BasicBlock* after = new_block();
+    ir_.CreateCondBr(ir_.CreateAndReduce(mask), ways[0], ways[1]);
+    std::array<Value*, 2> results{};
+    for (size_t way = 0; way < ways.size(); ++way) {
+      ir_.SetInsertPoint(ways[way]);
+      results[way] = way == 0 ? whole() : part();
+      ir_.CreateBr(after);
+    }
+    ir_.SetInsertPoint(after);
+    if (results[0]->getType()->isVoidTy()) return nullptr;
+    llvm::PHINode* merged = ir_.CreatePHI(results[0]->getType(), ways.size());
+    for (size_t way = 0; way < ways.size(); ++way) merged->addIncoming(results[way], ways[way]);
+    return merged;
+  }
+
+  Value* gather(llvm::Type* type, Value* addresses, llvm::Align align, Value* mask) {
+    Value* zeros = llvm::Constant::getNullValue(type);
+    if (mask == nullptr || target_.has_masked_memory)
+      return ir_.CreateMaskedGather(type, addresses, align, mask, zeros);
+    // Lanes that are off read scratch memory, which needs no branch.
+    Value* harmless =
+        ir_.CreateVectorSplat(llvm::cast<llvm::VectorType>(type)->getElementCount(), function_.getArg(kScratch));
+    return ir_.CreateMaskedGather(type, ir_.CreateSelect(mask, addresses, harmless), align);
   }
 
   void fault(int64_t number, llvm::ArrayRef<Value*> operands) {
@@ -167,6 +208,7 @@ class Emitter {
   }
 
   const kernel::Kernel& kernel_;
+  const Target& target_;
   llvm::Function& function_;
   llvm::IRBuilder<> ir_;
   std::vector<Value*> values_;
@@ -182,7 +224,7 @@ void emit_function(const kernel::Kernel& kernel, const std::string& name, const 
   llvm::Function* function = llvm::Function::Create(type, llvm::Function::ExternalLinkage, name, module);
   function->setDoesNotThrow();
   function->addFnAttr("prefer-vector-width", std::to_string(8 * target.vector_bytes));
-  Emitter(kernel, *function).run();
+  Emitter(kernel, target, *function).run();
 }
 
 }  // namespace tenon::cpu

@@ -1,5 +1,6 @@
 #include "backend/cpu/llvm/functions.h"
 
+#include "backend/cpu/llvm/half.h"
 #include "support/error.h"
 
 namespace tenon::cpu {
@@ -10,28 +11,11 @@ using llvm::Value;
 namespace Intrinsic = llvm::Intrinsic;
 using Builder = llvm::IRBuilder<>;
 
-llvm::Type* with_elements(const Value* like, llvm::Type* element) { return like->getType()->getWithNewType(element); }
-
-Value* widen_half(Builder& ir, Value* bits, DType from) {
-  llvm::Type* single = with_elements(bits, ir.getFloatTy());
-  if (from == DType::f16) return ir.CreateFPExt(ir.CreateBitCast(bits, with_elements(bits, ir.getHalfTy())), single);
-  return ir.CreateBitCast(ir.CreateShl(ir.CreateZExt(bits, with_elements(bits, ir.getInt32Ty())), 16), single);
-}
-
-Value* narrow_to_half(Builder& ir, Value* x, DType to) {
-  llvm::Type* half_bits = with_elements(x, ir.getInt16Ty());
-  if (to == DType::f16) return ir.CreateBitCast(ir.CreateFPTrunc(x, with_elements(x, ir.getHalfTy())), half_bits);
-  Value* bits = ir.CreateBitCast(x, with_elements(x, ir.getInt32Ty()));
-  Value* bias = ir.CreateAdd(ir.CreateAnd(ir.CreateLShr(bits, 16), 1), ConstantInt::get(bits->getType(), 0x7fff));
-  Value* rounded = ir.CreateTrunc(ir.CreateLShr(ir.CreateAdd(bits, bias), 16), half_bits);
-  return ir.CreateSelect(ir.CreateFCmpUNO(x, x), ConstantInt::get(half_bits, 0x7fc0), rounded);
-}
-
-Value* convert(Builder& ir, Value* x, DType from, const kernel::RegType& result) {
+Value* convert(Builder& ir, Value* x, DType from, const kernel::RegType& result, const Target& target) {
   const DType to = result.element;
   if (from == to) return x;
-  if (is_half(from)) return convert(ir, widen_half(ir, x, from), DType::f32, result);
-  if (is_half(to)) return narrow_to_half(ir, convert(ir, x, from, {DType::f32, result.lanes}), to);
+  if (is_half(from)) return convert(ir, widen_half(ir, x, from, target), DType::f32, result, target);
+  if (is_half(to)) return narrow_to_half(ir, convert(ir, x, from, {DType::f32, result.lanes}, target), to, target);
   llvm::Type* type = register_type(ir.getContext(), result);
   Value* zero = llvm::Constant::getNullValue(x->getType());
   if (to == DType::boolean) return is_float(from) ? ir.CreateFCmpUNE(x, zero) : ir.CreateICmpNE(x, zero);
@@ -128,10 +112,10 @@ llvm::Type* register_type(llvm::LLVMContext& context, const kernel::RegType& typ
 }
 
 Value* emit_apply(Builder& ir, Function function, llvm::ArrayRef<Value*> operands, DType from,
-                  const kernel::RegType& result) {
+                  const kernel::RegType& result, const Target& target) {
   switch (function) {
     case Function::select: return ir.CreateSelect(operands[0], operands[1], operands[2]);
-    case Function::cast: return convert(ir, operands[0], from, result);
+    case Function::cast: return convert(ir, operands[0], from, result, target);
     case Function::bitcast: return ir.CreateBitCast(operands[0], register_type(ir.getContext(), result));
     default: break;
   }

@@ -3,6 +3,7 @@
 
 #include <llvm/IR/IRBuilder.h>
 
+#include "ir/target.h"
 #include "kernel/kernel.h"
 
 namespace tenon::cpu {
@@ -12,6 +13,6 @@ llvm::Type* register_type(llvm::LLVMContext& context, const kernel::RegType& typ
 
 /// `function` of `operands`, of which the last has elements of type `from`.
 llvm::Value* emit_apply(llvm::IRBuilder<>& ir, Function function, llvm::ArrayRef<llvm::Value*> operands, DType from,
-                        const kernel::RegType& result);
+                        const kernel::RegType& result, const Target& target);
 
 }  // namespace tenon::cpu
