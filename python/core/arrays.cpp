@@ -11,6 +11,7 @@
 #include <optional>
 #include <type_traits>
 
+#include <string>
 #include "support/error.h"
 
 namespace tenon::python {
@@ -25,10 +26,16 @@ struct Spelling {
   DType dtype;
   int numpy_number;
   char numpy_kind;
-  DlpackCode dlpack_code;
+  std::optional<DlpackCode> dlpack_code;
+  const char* extension = nullptr;  ///< Its name in `ml_dtypes`, if NumPy lacks it.
 };
 
-// NumPy has no bf16, so its elements are moved about as 16-bit integers.
+/// A type of one byte from `ml_dtypes`. DLPack 1.1 numbers those that fill their byte.
+constexpr Spelling small(DType dtype, const char* name, uint8_t dlpack_code = 0) {
+  return {dtype, NPY_UINT8, 0, dlpack_code == 0 ? std::nullopt : std::optional(DlpackCode{dlpack_code}), name};
+}
+
+// The elements of a type that NumPy lacks are moved about as unsigned integers.
 constexpr std::array kSpellings = {
     Spelling{DType::f32, NPY_FLOAT32, 'f', DlpackCode::Float},
     Spelling{DType::i64, NPY_INT64, 'i', DlpackCode::Int},
@@ -42,9 +49,19 @@ constexpr std::array kSpellings = {
     Spelling{DType::u32, NPY_UINT32, 'u', DlpackCode::UInt},
     Spelling{DType::u16, NPY_UINT16, 'u', DlpackCode::UInt},
     Spelling{DType::u8, NPY_UINT8, 'u', DlpackCode::UInt},
-    Spelling{DType::bf16, NPY_UINT16, 0, DlpackCode::Bfloat},
+    Spelling{DType::bf16, NPY_UINT16, 0, DlpackCode::Bfloat, "bfloat16"},
     Spelling{DType::complex64, NPY_COMPLEX64, 'c', DlpackCode::Complex},
     Spelling{DType::complex128, NPY_COMPLEX128, 'c', DlpackCode::Complex},
+    small(DType::fp8, "float8_e4m3fn", 10),
+    small(DType::fp8_e4m3fnuz, "float8_e4m3fnuz", 11),
+    small(DType::fp8_e5m2, "float8_e5m2", 12),
+    small(DType::fp8_e5m2fnuz, "float8_e5m2fnuz", 13),
+    small(DType::fp8_e8m0, "float8_e8m0fnu", 14),
+    small(DType::fp4, "float4_e2m1fn"),
+    small(DType::int4, "int4"),
+    small(DType::uint4, "uint4"),
+    small(DType::int2, "int2"),
+    small(DType::uint2, "uint2"),
 };
 
 /// Takes over the result of a call into Python's C API, or throws the exception that it set.
@@ -69,7 +86,9 @@ DType element_type(nb::handle array, std::string_view input) {
     }
   }
   const nb::str name(nb::getattr(reinterpret_cast<PyObject*>(type), "name"));
-  if (std::string_view(name.c_str()) == "bfloat16") return DType::bf16;
+  for (const Spelling& spelling : kSpellings) {
+    if (spelling.extension != nullptr && std::string_view(name.c_str()) == spelling.extension) return spelling.dtype;
+  }
   fail("input '{}' needs numbers with parts of up to 64 bits, or bools, but got elements of type {}", input,
        name.c_str());
 }
@@ -112,7 +131,8 @@ HeldTensor from_dlpack(nb::handle value, std::string_view input) {
   }
   const nb::dlpack::dtype type = imported->dtype();
   const auto* spelling = std::ranges::find_if(kSpellings, [&](const Spelling& candidate) {
-    return type == nb::dlpack::dtype{uint8_t(candidate.dlpack_code), uint8_t(8 * size_of(candidate.dtype)), 1};
+    return candidate.dlpack_code &&
+           type == nb::dlpack::dtype{uint8_t(*candidate.dlpack_code), uint8_t(8 * size_of(candidate.dtype)), 1};
   });
   if (spelling == kSpellings.end()) {
     fail("input '{}' needs numbers with parts of up to 64 bits, or bools, but got DLPack type code {} with {} bits",
@@ -154,13 +174,13 @@ HeldTensor from_python(nb::handle value, std::string_view input) {
 
 nb::object numpy_dtype(DType dtype) {
   import_numpy();
-  if (dtype != DType::bf16) {
-    return checked(PyArray_DescrFromType(std::ranges::find(kSpellings, dtype, &Spelling::dtype)->numpy_number));
-  }
+  const Spelling& spelling = *std::ranges::find(kSpellings, dtype, &Spelling::dtype);
+  if (spelling.extension == nullptr) return checked(PyArray_DescrFromType(spelling.numpy_number));
   try {
-    return nb::module_::import_("numpy").attr("dtype")(nb::module_::import_("ml_dtypes").attr("bfloat16"));
+    return nb::module_::import_("numpy").attr("dtype")(nb::module_::import_("ml_dtypes").attr(spelling.extension));
   } catch (nb::python_error& error) {
-    nb::raise_from(error, PyExc_ImportError, "NumPy holds bf16 only through another package: pip install ml_dtypes");
+    nb::raise_from(error, PyExc_ImportError, "NumPy holds %s only through another package: pip install ml_dtypes",
+                   std::string(name_of(dtype)).c_str());
   }
 }
 

@@ -26,11 +26,12 @@ void convert_all(const Tensor& from, Tensor& to) {
   }
 }
 
-bool is_negative(Scalar value) { return is_signed(value.dtype) && value.to_integer() < 0; }
+bool is_negative(Scalar value) { return value.to_double() < 0; }
+bool has_fractions(DType dtype) { return is_float(dtype) || (is_small(dtype) && encoding_of(dtype).is_float()); }
 
 Scalar convert_element(const Port& port, Scalar value, int64_t position) {
   const DType wanted = port.type.dtype;
-  if (is_float(wanted)) return Scalar::of(wanted, value.to_double());
+  if (has_fractions(wanted)) return Scalar::of(wanted, value.to_double());
   const Scalar converted = Scalar::of_integer(wanted, value.to_integer());
   if (converted.to_integer() != value.to_integer() || is_negative(converted) != is_negative(value)) {
     fail("input '{}' must be {}, but element {} of the {} array is {}, which does not fit", port.name, name_of(wanted),
@@ -200,7 +201,7 @@ Tensor convert_feed(const Port& port, Tensor tensor) {
     fail("input '{}' must be {}, but got {}; complex numbers are not converted to real ones", port.name,
          to_string(port.type), describe(given, tensor.extents()));
   }
-  if (is_float(given) && !is_float(wanted)) {
+  if (has_fractions(given) && !has_fractions(wanted)) {
     fail("input '{}' must be {}, but got {}; floats are not converted to {}", port.name, to_string(port.type),
          describe(given, tensor.extents()), wanted == DType::boolean ? "bools" : "integers");
   }

@@ -164,10 +164,14 @@ std::string_view header_text(std::string_view bytes) {
   return take(little_endian(take(major == 1 ? 2 : 4)));
 }
 
+/// The same numbers in a type that NumPy has.
 Tensor widened(const Tensor& tensor) {
-  Tensor wide = Tensor::allocate(DType::f32, tensor.extents());
+  const DType narrow = tensor.dtype();
+  const DType dtype = is_small(narrow) && !encoding_of(narrow).is_float() ? DType::i8 : DType::f32;
+  Tensor wide = Tensor::allocate(dtype, tensor.extents());
   for (int64_t position = 0, count = tensor.count(); position < count; ++position) {
-    wide.set(position, {DType::f32, tensor.at(position).bits << 16});
+    const Scalar element = tensor.at(position);
+    wide.set(position, is_small(narrow) ? Scalar::of(dtype, element.to_double()) : Scalar{dtype, element.bits << 16});
   }
   return wide;
 }
@@ -196,7 +200,7 @@ Tensor read_npy(const Tensor& content) {
 }
 
 NpyParts npy_parts(const Tensor& tensor) {
-  Tensor data = tensor.dtype() == DType::bf16 ? widened(tensor) : tensor;
+  Tensor data = tensor.dtype() == DType::bf16 || is_small(tensor.dtype()) ? widened(tensor) : tensor;
   const auto* code = std::ranges::find(kCodes, data.dtype(), [](const auto& entry) { return entry.second; });
   const std::string sizes = join(data.extents(), ", ", [](int64_t size) { return std::to_string(size); });
   std::string text =

@@ -20,7 +20,7 @@ struct NpyParts {
   Tensor data;
 };
 
-/// The file for `tensor`. NumPy has no bf16, so that becomes f32, which holds it exactly.
+/// The file for `tensor`. NumPy has no bf16 and no small type, so those become f32 or i8, which hold them exactly.
 NpyParts npy_parts(const Tensor& tensor);
 
 }  // namespace tenon

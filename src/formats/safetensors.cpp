@@ -20,9 +20,16 @@ constexpr uint64_t kMaxHeaderBytes = 100'000'000;
 constexpr const char* kMetadata = "__metadata__";
 
 constexpr std::pair<std::string_view, DType> kCodes[] = {
-    {"BOOL", DType::boolean}, {"I8", DType::i8},   {"I16", DType::i16}, {"I32", DType::i32},       {"I64", DType::i64},
-    {"U8", DType::u8},        {"U16", DType::u16}, {"U32", DType::u32}, {"U64", DType::u64},       {"F16", DType::f16},
-    {"BF16", DType::bf16},    {"F32", DType::f32}, {"F64", DType::f64}, {"C64", DType::complex64},
+    {"BOOL", DType::boolean},     {"I8", DType::i8},
+    {"I16", DType::i16},          {"I32", DType::i32},
+    {"I64", DType::i64},          {"U8", DType::u8},
+    {"U16", DType::u16},          {"U32", DType::u32},
+    {"U64", DType::u64},          {"F16", DType::f16},
+    {"BF16", DType::bf16},        {"F32", DType::f32},
+    {"F64", DType::f64},          {"C64", DType::complex64},
+    {"F8_E4M3", DType::fp8},      {"F8_E4M3FNUZ", DType::fp8_e4m3fnuz},
+    {"F8_E5M2", DType::fp8_e5m2}, {"F8_E5M2FNUZ", DType::fp8_e5m2fnuz},
+    {"F8_E8M0", DType::fp8_e8m0},
 };
 
 /// A tensor as the header lists it. Its offsets count from the header's end.

@@ -23,6 +23,7 @@ class NodeVerifier {
     check(!node_.operands.empty(), "it has operands");
     if (node_.op == Op::map) return map();
     if (node_.op == Op::call) return node_.body ? verify(*node_.body) : void();
+    if (node_.op == Op::sort) return sort();
     check(operand(0).dtype == node_.type.dtype, "it keeps the element type");
     const bool is_unary = node_.op <= Op::scan && node_.op != Op::concat;
     check(!is_unary || node_.operands.size() == 1, "it has one operand");
@@ -137,6 +138,15 @@ class NodeVerifier {
     check(accepts(node_.function, identity_of(node_.function, node_.type.dtype).dtype), "its function takes the type");
     if (node_.op == Op::reduce) expected[node_.axis()] = 1;
     check(expected == shape_, "it keeps the other sizes");
+  }
+
+  void sort() const {
+    Shape source = operand(0).shape;
+    check(node_.operands.size() == 1 && !source.empty() && !shape_.empty(), "it has one operand with rows");
+    check(node_.function == Function::min || node_.function == Function::max, "it takes the least or the greatest");
+    check(accepts(node_.function, operand(0).dtype) && node_.type.dtype == DType::i64, "it gives places in an order");
+    check(possible(at_most(shape_.back(), std::exchange(source.back(), shape_.back()))), "it stays inside its operand");
+    check(source == shape_, "it keeps the other sizes");
   }
 
   void contract() const {

@@ -151,7 +151,7 @@ void Importer::check_operators() const {
 
 void Importer::define_initializer(const TensorProto& initializer, Scope& scope) {
   with_origin(graph_, {fmt::format("initializer '{}'", initializer.name), scope.context}, [&] {
-    const Value value = constant(graph_, storage_.read(initializer));
+    const Value value = storage_.constant(graph_, initializer);
     scope.values[initializer.name] = known_.settle(value);
   });
 }

@@ -44,5 +44,6 @@ std::span<const Operator> quantization_operators();
 std::span<const Operator> reduction_operators();
 std::span<const Operator> resize_operators();
 std::span<const Operator> sequence_operators();
+std::span<const Operator> sorting_operators();
 
 }  // namespace tenon::onnx

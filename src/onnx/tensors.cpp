@@ -6,6 +6,7 @@
 
 #include "formats/foreign.h"
 #include "ir/complex.h"
+#include "ops/small_types.h"
 #include "support/error.h"
 
 namespace tenon::onnx {
@@ -14,33 +15,10 @@ namespace {
 namespace fs = std::filesystem;
 
 /// ONNX's element types in the order of their numbers, under Tenon's names where it has them.
-constexpr std::string_view kTypeNames[] = {"undefined",
-                                           "f32",
-                                           "u8",
-                                           "i8",
-                                           "u16",
-                                           "i16",
-                                           "i32",
-                                           "i64",
-                                           "string",
-                                           "bool",
-                                           "f16",
-                                           "f64",
-                                           "u32",
-                                           "u64",
-                                           "complex64",
-                                           "complex128",
-                                           "bf16",
-                                           "float8e4m3fn",
-                                           "float8e4m3fnuz",
-                                           "float8e5m2",
-                                           "float8e5m2fnuz",
-                                           "uint4",
-                                           "int4",
-                                           "float4e2m1",
-                                           "float8e8m0",
-                                           "uint2",
-                                           "int2"};
+constexpr std::string_view kTypeNames[] = {
+    "undefined",    "f32",      "u8",           "i8",    "u16",  "i16",       "i32",        "i64",   "string",
+    "bool",         "f16",      "f64",          "u32",   "u64",  "complex64", "complex128", "bf16",  "fp8",
+    "fp8_e4m3fnuz", "fp8_e5m2", "fp8_e5m2fnuz", "uint4", "int4", "fp4",       "fp8_e8m0",   "uint2", "int2"};
 
 std::optional<uint64_t> external_number(const TensorProto& proto, std::string_view key) {
   const auto found = proto.external.find(key);
@@ -54,19 +32,51 @@ std::optional<uint64_t> external_number(const TensorProto& proto, std::string_vi
   return value;
 }
 
-void check_length(DType dtype, const Extents& extents, uint64_t length) {
-  const int64_t needed = byte_count(dtype, extents);
-  if (length != needed) fail("{} needs {} bytes, but its data has {}", describe(dtype, extents), needed, length);
+/// A tensor of 4 or 2 bits with more elements than this stays packed.
+constexpr int64_t kMostUnpacked = 1024;
+
+/// A tensor's bytes as the file holds them.
+struct Stored {
+  DType dtype;
+  Extents extents;
+};
+
+Stored stored_form(const TensorProto& proto) {
+  const DType dtype = dtype_of(proto.data_type);
+  if (bits_of(dtype) >= 8) return {dtype, proto.dims};
+  const int64_t count = byte_count(dtype, proto.dims);
+  const int per_byte = 8 / bits_of(dtype);
+  return {DType::u8, {count / per_byte + (count % per_byte != 0 ? 1 : 0)}};
 }
 
-Tensor from_list(DType dtype, const TensorProto& proto) {
-  const int64_t count = byte_count(dtype, proto.dims) / size_of(part_type(dtype));
+std::string describe(const TensorProto& proto) { return tenon::describe(dtype_of(proto.data_type), proto.dims); }
+
+void check_length(const TensorProto& proto, uint64_t length) {
+  const auto [dtype, extents] = stored_form(proto);
+  const int64_t needed = byte_count(dtype, extents);
+  if (length != needed) fail("{} needs {} bytes, but its data has {}", describe(proto), needed, length);
+}
+
+Tensor from_list(const TensorProto& proto) {
+  const auto [dtype, extents] = stored_form(proto);
+  const int64_t count = byte_count(dtype, extents) / size_of(part_type(dtype));
   if (proto.listed.size() != count) {
-    fail("{} needs {} elements, but its data has {}", describe(dtype, proto.dims), count, proto.listed.size());
+    fail("{} needs {} elements, but its data has {}", describe(proto), count, proto.listed.size());
   }
-  Tensor tensor = Tensor::allocate(dtype, proto.dims);
+  Tensor tensor = Tensor::allocate(dtype, extents);
   Tensor parts = as_pairs(tensor);
   for (int64_t offset = 0; offset < count; ++offset) parts.set(offset, {parts.dtype(), proto.listed[offset]});
+  return tensor;
+}
+
+/// The elements of 4 or 2 bits in `bytes`, each in a byte of its own.
+Tensor unpacked(const Tensor& bytes, DType dtype, const Extents& extents) {
+  Tensor tensor = Tensor::allocate(dtype, extents);
+  const int bits = bits_of(dtype);
+  for (int64_t position = 0, count = tensor.count(); position < count; ++position) {
+    tensor.mutable_data()[position] =
+        bytes.data()[position * bits / 8] >> (position * bits % 8) & std::byte((1 << bits) - 1);
+  }
   return tensor;
 }
 
@@ -97,28 +107,41 @@ DType dtype_of(int64_t data_type) {
 
 Tensor Storage::read(const TensorProto& proto) {
   const DType dtype = dtype_of(proto.data_type);
-  if (proto.is_external) return with_plain_bools(read_external(proto, dtype));
-  if (!proto.raw) return with_plain_bools(from_list(dtype, proto));
-  check_length(dtype, proto.dims, proto.raw->size());
-  return with_plain_bools(file_ ? Tensor::in_file(dtype, proto.dims, proto.raw->data(), file_)
-                                : Tensor::borrow(dtype, proto.dims, proto.raw->data(), owner_));
+  const Tensor stored = read_stored(proto);
+  return stored.dtype() == dtype ? with_plain_bools(stored) : unpacked(stored, dtype, proto.dims);
 }
 
-Tensor Storage::read_external(const TensorProto& proto, DType dtype) {
+Value Storage::constant(Graph& graph, const TensorProto& proto) {
+  const DType dtype = dtype_of(proto.data_type);
+  if (bits_of(dtype) >= 8 || byte_count(dtype, proto.dims) <= kMostUnpacked) return tenon::constant(graph, read(proto));
+  return unpack(tenon::constant(graph, read_stored(proto)), {dtype, shape_of(proto.dims)});
+}
+
+Tensor Storage::read_stored(const TensorProto& proto) {
+  const auto [dtype, extents] = stored_form(proto);
+  if (proto.is_external) return read_external(proto);
+  if (!proto.raw) return from_list(proto);
+  check_length(proto, proto.raw->size());
+  return file_ ? Tensor::in_file(dtype, extents, proto.raw->data(), file_)
+               : Tensor::borrow(dtype, extents, proto.raw->data(), owner_);
+}
+
+Tensor Storage::read_external(const TensorProto& proto) {
+  const auto [dtype, extents] = stored_form(proto);
   const auto location = proto.external.find("location");
   if (location == proto.external.end()) fail("its data is external, but has no location");
   const std::shared_ptr<const MappedFile>& file = open_external(location->second);
   const uint64_t offset = external_number(proto, "offset").value_or(0);
   // Some writers put a length of 0 for one that they leave to the tensor's size.
   uint64_t length = external_number(proto, "length").value_or(0);
-  if (length == 0) length = byte_count(dtype, proto.dims);
-  check_length(dtype, proto.dims, length);
+  if (length == 0) length = byte_count(dtype, extents);
+  check_length(proto, length);
   const std::string_view bytes = file->bytes();
   if (offset > bytes.size() || length > bytes.size() - offset) {
     fail("it needs {} bytes from offset {} of '{}', which has only {} and may be truncated", length, offset,
          location->second, bytes.size());
   }
-  return Tensor::in_file(dtype, proto.dims, bytes.data() + offset, file);
+  return Tensor::in_file(dtype, extents, bytes.data() + offset, file);
 }
 
 const std::shared_ptr<const MappedFile>& Storage::open_external(std::string_view location) {

@@ -7,6 +7,7 @@
 
 #include "ir/tensor.h"
 #include "onnx/proto.h"
+#include "ops/value.h"
 
 namespace tenon::onnx {
 
@@ -23,9 +24,12 @@ class Storage {
 
   /// The tensor that `proto` describes, or an `Error` if its sizes and data disagree.
   Tensor read(const TensorProto& proto);
+  /// The same as a value in `graph`. A large one of 4 or 2 bits stays packed, and is unpacked where it is read.
+  Value constant(Graph& graph, const TensorProto& proto);
 
  private:
-  Tensor read_external(const TensorProto& proto, DType dtype);
+  Tensor read_stored(const TensorProto& proto);
+  Tensor read_external(const TensorProto& proto);
   const std::shared_ptr<const MappedFile>& open_external(std::string_view location);
 
   std::string path_;

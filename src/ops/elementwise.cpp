@@ -4,6 +4,7 @@
 
 #include "ir/complex.h"
 #include "ops/movement.h"
+#include "ops/small_types.h"
 #include "support/error.h"
 
 namespace tenon {
@@ -37,6 +38,8 @@ Value map(Function function, std::vector<Value> operands) {
 
 Value cast(Value x, DType dtype) {
   if (x.dtype() == dtype) return x;
+  if (is_small(dtype)) return encode(x, dtype);
+  if (is_small(x.dtype())) return cast(decode(x), dtype);
   return emit({.op = Op::map, .type = {dtype, x.shape()}, .function = Function::cast}, {x});
 }
 

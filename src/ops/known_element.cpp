@@ -24,7 +24,7 @@ struct Fraction {
 
 std::optional<Fraction> fraction_of(const KnownElement& element) {
   if (element.numerator) return Fraction{*element.numerator, element.denominator};
-  if (!element.scalar) return std::nullopt;
+  if (!element.scalar || is_small(element.scalar->dtype)) return std::nullopt;
   const double value = element.scalar->to_double();
   if (!is_float(element.scalar->dtype)) {
     const int64_t integer = element.scalar->to_integer();

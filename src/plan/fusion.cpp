@@ -77,7 +77,7 @@ class Fuser {
       const Node& node = graph_[{index}];
       if (!live_[index]) continue;
       if (node.is(Composite::packed_contract)) stored_[node.operands[1].index] = true;
-      if (node.op == Op::scan || node.op == Op::scatter) stored_[index] = true;
+      if (node.op == Op::scan || node.op == Op::scatter || node.op == Op::sort) stored_[index] = true;
     }
   }
 
@@ -134,7 +134,8 @@ class Fuser {
     const NodeId anchor = anchor_of_[id.index].valid() ? anchor_of_[id.index] : id;
     const Node& node = graph_[anchor];
     const Generator generator = generator_of(node);
-    const bool by_rows = generator == Generator::loops && node.op != Op::scan && node.op != Op::scatter;
+    const bool by_rows =
+        generator == Generator::loops && node.op != Op::scan && node.op != Op::scatter && node.op != Op::sort;
     uses_[id.index] = {{.group = static_cast<int>(groups_.size()), .in_row = by_rows}};
     groups_.push_back({generator, {}, {id}, anchor});
     reductions_.push_back(0);

@@ -77,6 +77,7 @@ Tensor interpret_node(const Node& node, std::span<const Tensor> operands, const 
         if (operands[1].at(position).bits == 0) throw Error(node.message);
       }
       return operands[0];
+    case Op::sort: return reference::sort(node, operands[0], extents);
     case Op::gather: return reference::gather(node, operands, extents);
     case Op::scatter: return reference::scatter(node, operands);
     default: unreachable("an input is given, not computed");

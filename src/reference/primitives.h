@@ -15,6 +15,7 @@ Tensor pad(const Tensor& x, const Extents& extents, const Extents& before, Scala
 Tensor concat(std::span<const Tensor> parts, const Extents& extents, int axis);
 Tensor gather(const Node& node, std::span<const Tensor> operands, const Extents& extents);
 Tensor scatter(const Node& node, std::span<const Tensor> operands);
+Tensor sort(const Node& node, const Tensor& x, const Extents& extents);
 
 /// A reduce or a scan. A float sum is taken in f64, unless it is strict or a scan.
 Tensor combine(const Node& node, const Tensor& x, const Extents& extents);

@@ -9,6 +9,7 @@
 #include "ops/movement.h"
 #include "ops/neural.h"
 #include "ops/reduction.h"
+#include "ops/sorting.h"
 
 namespace tenon::test {
 namespace {
@@ -43,6 +44,25 @@ void add_for_type(OperatorCases& cases, DType dtype) {
                    product_of,
                    {x, tensor(dtype, {3, 2}, {1, 2, 0, 3, 4, 1})},
                    tensor(dtype, {2, 2}, {19, 13, 10, 21})});
+}
+
+void add_sorts(OperatorCases& cases) {
+  const auto sorting = [](const Ordering& ordering) { return [=](Values x) { return argsort(x[0], ordering); }; };
+  for (const DType dtype : all_dtypes()) {
+    if (dtype == boolean) continue;
+    const Tensor x = tensor(dtype, {2, 3}, {3, 1, 4, 2, 5, 2});
+    cases.push_back({named("argsort", dtype), sorting({}), {x}, tensor(i64, {2, 3}, {1, 0, 2, 0, 2, 1})});
+    cases.push_back({named("top_two", dtype), sorting({1, true, 2}), {x}, tensor(i64, {2, 2}, {2, 0, 1, 0})});
+  }
+  const Tensor odd = list(f32, {kNaN, 0, kInf, -0.0, -kNaN, -kInf, -1, -2});
+  cases.push_back({"argsort_odd_floats", sorting({}), {odd}, list(i64, {5, 7, 6, 1, 3, 2, 0, 4})});
+  cases.push_back({"argsort_odd_floats_down", sorting({0, true}), {odd}, list(i64, {0, 4, 2, 1, 3, 6, 7, 5})});
+  cases.push_back({"argsort_bool", sorting({0, true}), {list(boolean, {0, 1, 0, 1})}, list(i64, {1, 3, 0, 2})});
+  cases.push_back({"argsort_unsigned", sorting({}), {list(u8, {255, 1, 128})}, list(i64, {1, 2, 0})});
+  cases.push_back({"argsort_signed", sorting({}), {list(i8, {127, -128, 0})}, list(i64, {1, 2, 0})});
+  cases.push_back({"argsort_nothing", sorting({}), {counting({2, 0})}, tensor(i64, {2, 0}, {})});
+  cases.push_back({"top_of_columns", sorting({0, true, 1}), {counting({3, 2})}, tensor(i64, {1, 2}, {2, 2})});
+  cases.push_back({"top_of_rising", sorting({0, true, 3}), {counting({1000})}, list(i64, {999, 998, 997})});
 }
 
 void add_reductions(OperatorCases& cases) {
@@ -175,6 +195,7 @@ void add_sum_cases(OperatorCases& cases) {
     if (dtype != boolean) add_for_type(cases, dtype);
   }
   add_reductions(cases);
+  add_sorts(cases);
   add_orders(cases);
   add_products(cases);
   add_convolutions(cases);

@@ -10,6 +10,7 @@
 #include "ops/movement.h"
 #include "ops/neural.h"
 #include "ops/reduction.h"
+#include "ops/sorting.h"
 
 namespace tenon::test {
 namespace {
@@ -46,6 +47,15 @@ Maybe find_extreme(GraphMaker& maker, Value x) {
   Random& random = maker.random;
   const Extreme extreme{random.pick({F::max, F::min}), random.below(x.rank()), random.one_in(2), random.one_in(2)};
   return maker.least(x.size(extreme.axis)) > 0 ? Maybe(arg_extreme(x, extreme)) : std::nullopt;
+}
+
+Maybe order(GraphMaker& maker, Value x) {
+  if (x.rank() == 0 || !maker.is_exact(x)) return std::nullopt;
+  Random& random = maker.random;
+  Ordering ordering{random.below(x.rank()), random.one_in(2)};
+  if (random.one_in(2)) ordering.count = min(maker.size(20), x.size(ordering.axis));
+  const Sorted sorted = sort(x, ordering);
+  return random.one_in(2) ? sorted.values : sorted.positions;
 }
 
 Value dense(GraphMaker& maker, Value x, const Size& columns) {
@@ -189,7 +199,7 @@ Maybe attend(GraphMaker& maker, Value q) {
 }  // namespace
 
 std::vector<Step> sum_steps() {
-  return {combine,  combine,  combine,  combine,   find_extreme, multiply,  multiply, multiply, multiply,
+  return {combine,  combine,  combine,  combine,   find_extreme, order,     multiply, multiply, multiply, multiply,
           multiply, convolve, convolve, normalise, normalise,    normalise, attend,   attend,   attend};
 }
 

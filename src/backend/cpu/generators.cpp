@@ -8,6 +8,7 @@ kernel::Kernel generate(const Unit& unit, const Target& target) {
   const Node& anchor = unit.graph[unit.anchor];
   if (product(anchor.shape()) == 0) return {};
   if (anchor.op == Op::scan || anchor.op == Op::scatter) return generate_serial(unit, target);
+  if (anchor.op == Op::sort) return generate_sort(unit, target);
   switch (unit.generator) {
     case Generator::loops: return generate_loops(unit, target);
     case Generator::contraction: return generate_contraction(unit, target);

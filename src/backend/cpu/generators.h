@@ -14,6 +14,8 @@ kernel::Kernel generate(const Unit& unit, const Target& target);
 kernel::Kernel generate_loops(const Unit& unit, const Target& target);
 /// A scan or a scatter, one element after another.
 kernel::Kernel generate_serial(const Unit& unit, const Target& target);
+/// The positions of each row's first elements in order, by a merge sort behind a filter.
+kernel::Kernel generate_sort(const Unit& unit, const Target& target);
 /// A product with a packed operand, in register tiles, and its epilogue.
 kernel::Kernel generate_contraction(const Unit& unit, const Target& target);
 /// Attention in blocks of keys with a running softmax, and its epilogue.

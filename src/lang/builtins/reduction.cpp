@@ -7,6 +7,7 @@
 #include "ops/complex.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
+#include "ops/sorting.h"
 #include "support/error.h"
 
 namespace tenon::lang {
@@ -79,6 +80,13 @@ Object quantify(const Call& call) {
   return reduce(kFunction, x, along(call, x));
 }
 
+Ordering ordering(const Call& call) { return {call.integer("axis", -1), call.flag("descending")}; }
+
+Object top_k(const Call& call) {
+  const Sorted top = sort(call.tensor("x"), {call.integer("axis", -1), call.flag("largest", true), call.size("k")});
+  return List(std::vector<Object>{top.values, top.positions});
+}
+
 }  // namespace
 
 std::vector<Builtin> reduction_builtins() {
@@ -91,6 +99,11 @@ std::vector<Builtin> reduction_builtins() {
       {"min", "x axis? keep?", extreme<Function::min>},
       {"argmax", "x axis? keep?", position_of_extreme<Function::max>},
       {"argmin", "x axis? keep?", position_of_extreme<Function::min>},
+      {"sort", "x axis? descending?",
+       [](const Call& call) -> Object { return sort(call.tensor("x"), ordering(call)).values; }},
+      {"argsort", "x axis? descending?",
+       [](const Call& call) -> Object { return argsort(call.tensor("x"), ordering(call)); }},
+      {"topk", "x k axis? largest?", top_k},
       {"all", "x axis? keep?", quantify<Function::min>},
       {"any", "x axis? keep?", quantify<Function::max>},
       {"cumsum", "x axis",

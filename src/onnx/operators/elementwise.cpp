@@ -6,8 +6,10 @@
 
 #include "onnx/operators.h"
 #include "onnx/tensors.h"
+#include "ops/complex.h"
 #include "ops/movement.h"
 #include "ops/numeric.h"
+#include "ops/small_types.h"
 #include "ops/special.h"
 #include "support/error.h"
 
@@ -43,8 +45,14 @@ Value sign(Call& call) {
   return where(x > 0, 1, where(x < 0, -1, x));
 }
 
+/// The first input, which holds floats of any width, in a type that can be compared.
+Value comparable_floats(Call& call) {
+  const Value x = decode(call.input());
+  return is_float(x.dtype()) ? x : call.floats();
+}
+
 Value is_infinite(Call& call) {
-  const Value x = call.floats();
+  const Value x = comparable_floats(call);
   Value found = fill(call.graph(), Scalar::of(DType::boolean, 0), x.shape());
   if (call.flag("detect_positive", true)) found = found | is_equal(x, kInfinity);
   if (call.flag("detect_negative", true)) found = found | is_equal(x, -kInfinity);
@@ -68,14 +76,36 @@ Value bit_shift(Call& call) {
 }
 
 Value convert(Call& call, DType dtype) {
-  // These concern only the 8-bit floats.
-  call.ignore({"saturate", "round_mode"});
-  return cast(call.input(), dtype);
+  Narrowing narrowing{.saturate = call.flag("saturate", true)};
+  const std::string_view rounding = call.choice("round_mode", {"up", "down", "nearest"});
+  if (rounding != "up")
+    narrowing.rounding = rounding == "down" ? Narrowing::Rounding::down : Narrowing::Rounding::nearest;
+  Value x = call.input();
+  if (!is_small(dtype) || x.dtype() == dtype) return cast(x, dtype);
+  x = decode(x);
+  // Before opset 24, these types did not saturate an infinity.
+  if (call.opset() < 24 && encoding_of(dtype).specials == Encoding::Specials::negative_zero && is_float(x.dtype())) {
+    x = where(is_equal(abs(x), kInfinity), std::numeric_limits<double>::quiet_NaN(), x);
+  }
+  return encode(x, dtype, narrowing);
 }
 
 Value reinterpret(Call& call) {
-  const Value x = call.input();
-  return bitcast(x.dtype() == DType::boolean ? cast(x, DType::u8) : x, dtype_of(call.integer("to")));
+  Value x = call.input();
+  const DType dtype = dtype_of(call.integer("to"));
+  if (x.dtype() == dtype) return x;
+  if (bits_of(x.dtype()) != bits_of(dtype))
+    fail("the bits of {} cannot be read as {}", name_of(x.dtype()), name_of(dtype));
+  if (x.dtype() == DType::boolean) x = cast(x, DType::u8);
+  if (x.dtype() == DType::complex64) {
+    const auto word = [](Value part) { return cast(bitcast(part, DType::u32), DType::u64); };
+    x = word(real(x)) | (word(imaginary(x)) << 32);
+  }
+  if (dtype == DType::complex64) {
+    const auto part = [](Value word) { return bitcast(cast(word, DType::u32), DType::f32); };
+    return make_complex(part(bitcast(x, DType::u64)), part(bitcast(x, DType::u64) >> 32));
+  }
+  return dtype == DType::boolean ? cast(bitcast(x, DType::u8), dtype) : bitcast(x, dtype);
 }
 
 constexpr Operator kOperators[] = {
@@ -108,7 +138,7 @@ constexpr Operator kOperators[] = {
     {"Greater", [](Call& call) { return call.input(0) > call.input(1); }},
     {"GreaterOrEqual", [](Call& call) { return call.input(0) >= call.input(1); }},
     {"IsInf", is_infinite},
-    {"IsNaN", [](Call& call) { return is_nan(call.floats()); }},
+    {"IsNaN", [](Call& call) { return is_nan(comparable_floats(call)); }},
     {"Less", binary<Function::less>},
     {"LessOrEqual", binary<Function::less_equal>},
     {"Log", unary<Function::log>},
