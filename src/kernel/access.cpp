@@ -1,9 +1,14 @@
 #include "kernel/access.h"
 
+#include <algorithm>
+#include <cstdlib>
 #include "support/hash.h"
 
 namespace tenon::kernel {
 namespace {
+
+/// The most vectors that are read to fill one.
+constexpr int kMostNearbyVectors = 4;
 
 Size lane_index(int lanes) { return Size::index("$lane", lanes); }
 
@@ -42,6 +47,55 @@ std::optional<int64_t> Access::stride(const Size& size) const {
   return step && by_lane == first + lane * *step ? step : std::nullopt;
 }
 
+std::optional<std::vector<int>> Access::distances(const Size& size) const {
+  if (any_atom(size, [&](const Atom& atom) { return gathered_.contains(atom.hash); })) return std::nullopt;
+  const Size lane = lane_index(lanes_.count);
+  const Size by_lane = spread(size);
+  const Size relative = by_lane - replace(by_lane, lane, 0);
+  std::vector<int> result;
+  for (int number = 0; number < lanes_.count; ++number) {
+    const std::optional<int64_t> distance = replace(relative, lane, number).constant();
+    if (!distance || std::abs(*distance) > INT16_MAX) return std::nullopt;
+    result.push_back(static_cast<int>(*distance));
+  }
+  return result;
+}
+
+std::optional<Reg> Access::load_nearby(Reg address, const Size& offset, const Size& extent) const {
+  std::optional<std::vector<int>> picks = distances(offset);
+  if (!picks) return std::nullopt;
+  Builder& k = *k_;
+  const int lanes = lanes_.count;
+  const auto [least, greatest] = std::ranges::minmax(*picks);
+  const int count = (greatest - least) / lanes + 1;
+  if (count > kMostNearbyVectors) return std::nullopt;
+
+  // A whole vector of the buffer may be read if any of it may, and then it serves the loads around this one too.
+  const Size start = replace(spread(offset), lane_index(lanes), 0) + least;
+  const std::optional<int64_t> skew = mod(start, lanes).constant();
+  const bool aligned = skew && (*skew + greatest - least) / lanes < count;
+  const int first = least - (aligned ? static_cast<int>(*skew) : 0);
+  const Reg active = k.both(lanes_.mask, enable_.mask);
+  const bool whole = aligned && !active.valid() && mod(extent, lanes) == 0;
+
+  // Each element is read if the first lane that wants it counts, which at the end of an axis speaks for the others.
+  std::vector<int> readers(static_cast<size_t>(count) * lanes, lanes);
+  for (int lane = lanes; lane-- > 0;) {
+    int& reader = readers[(*picks)[lane] -= first];
+    if (reader != lanes && enable_.mask.valid()) return std::nullopt;
+    reader = lane;
+  }
+  Regs vectors;
+  for (int part = 0; part < count * lanes; part += lanes) {
+    const Reg mask = whole ? Reg{}
+                           : k.shuffle(active.valid() ? active : k.constant(DType::boolean, 1, lanes),
+                                       k.constant(DType::boolean, 0, lanes),
+                                       {readers.begin() + part, readers.begin() + part + lanes});
+    vectors.push_back(k.load(k.advance(address, offset + first + part), lanes, {mask, enable_.guard}));
+  }
+  return pick_lanes(k, vectors, *picks);
+}
+
 Reg Access::active() const {
   const Reg condition = k_->both(k_->both(lanes_.mask, enable_.mask), enable_.guard);
   return condition.valid() ? k_->splat(condition, lanes_.count) : condition;
@@ -64,11 +118,14 @@ Reg Access::is_nonnegative(const Size& size) const {
   return k_->apply(Function::less_equal, {k_->value(0), uniform ? k_->value(size) : value(size)});
 }
 
-Reg Access::load(Reg address, const Size& offset) const {
+Reg Access::load(Reg address, const Size& offset, const Size& extent) const {
   const std::optional<int64_t> step = stride(offset);
   if (step == 1)
     return k_->load(k_->advance(address, offset), lanes_.count, {k_->both(lanes_.mask, enable_.mask), enable_.guard});
-  if (step != 0) return k_->gather(address, value(offset), active());
+  if (step != 0) {
+    const std::optional<Reg> nearby = load_nearby(address, offset, extent);
+    return nearby ? *nearby : k_->gather(address, value(offset), active());
+  }
   const Reg wanted = enable_.mask.valid() ? k_->any(k_->both(lanes_.mask, enable_.mask)) : Reg{};
   return k_->load(k_->advance(address, offset), 1, {.guard = k_->both(enable_.guard, wanted)});
 }

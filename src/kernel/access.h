@@ -1,9 +1,10 @@
-// Reading and writing at symbolic offsets, a vector at a time: as a broadcast, a run or a gather, whichever they are.
+// Reading and writing at symbolic offsets, a vector at a time: as a broadcast, a run, a shuffle of runs or a gather.
 #pragma once
 
 #include <optional>
 #include <set>
 
+#include <vector>
 #include "kernel/vectors.h"
 
 namespace tenon::kernel {
@@ -22,8 +23,8 @@ class Access {
   Reg value(const Size& size) const;
   /// Whether `size` is not negative, likewise.
   Reg is_nonnegative(const Size& size) const;
-  /// The elements `offset` after `address`, likewise.
-  Reg load(Reg address, const Size& offset) const;
+  /// The elements `offset` after `address`, likewise. `extent`, if given, is how many lie there.
+  Reg load(Reg address, const Size& offset, const Size& extent = 1) const;
   /// Writes `x` there.
   void store(Reg address, const Size& offset, Reg x) const;
 
@@ -37,6 +38,10 @@ class Access {
   Size spread(const Size& size) const;
   /// How much `size` grows from each lane to the next, if that is a constant.
   std::optional<int64_t> stride(const Size& size) const;
+  /// How far `size` is from its first lane in each, if those are constants.
+  std::optional<std::vector<int>> distances(const Size& size) const;
+  /// The elements at `offset`, picked from a few vectors, if they lie that close together.
+  std::optional<Reg> load_nearby(Reg address, const Size& offset, const Size& extent) const;
   /// The lanes that lie inside the axis and meet the conditions, or nothing if all do.
   Reg active() const;
 

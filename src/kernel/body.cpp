@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "plan/rows.h"
 #include "support/error.h"
 #include "support/hash.h"
 
@@ -15,12 +16,23 @@ uint64_t key_of(const Access& access, NodeId id, const Position& position) {
   return key;
 }
 
-}  // namespace
-
-namespace {
-
 /// Short sums, such as those over the taps of a window, are written out up to this many terms in all.
 constexpr int64_t kMostUnrolled = 25;
+/// The same for a filter, whose weights can then stay in registers.
+constexpr int64_t kMostUnrolledTaps = 72;
+/// The most that the maps of a row may cost, summed over the parts of a concat that each get a copy of them.
+constexpr int64_t kCostliestParts = 256;
+
+/// Whether the node sums a window's elements times weights, or sums such sums.
+bool is_filter(const Graph& graph, const Node& sum) {
+  const Node* terms = &sum;
+  while (terms->is_view() || (terms->op == Op::reduce && terms->function == Function::add))
+    terms = &graph.operand(*terms);
+  if (!terms->is(Function::multiply) || terms->strict || !is_float(terms->type.dtype)) return false;
+  const Node* source = &graph.operand(*terms);
+  while (source->is_view() && source->op != Op::window) source = &graph.operand(*source);
+  return source->op == Op::window;
+}
 
 }  // namespace
 
@@ -58,7 +70,8 @@ Reg Body::compute(NodeId id, const Position& position) {
   if (std::ranges::count(node.shape(), 0) > 0) return k_.constant(node.type.dtype, 0);
   if (node.is_view()) return evaluate(node.operands[0], source_position(node, graph_.operand(node).shape(), position));
   switch (node.op) {
-    case Op::input: return access_.load(k_.buffer(node.integers[0]), flatten(position, node.shape()));
+    case Op::input:
+      return access_.load(k_.buffer(node.integers[0]), flatten(position, node.shape()), product(node.shape()));
     case Op::fill: return k_.constant(node.scalar);
     case Op::size: return k_.value(node.sizes[0]);
     case Op::iota: return access_.value(position[node.axis()]);
@@ -139,15 +152,32 @@ Reg Body::concat(const Node& node, const Position& position) {
   return result;
 }
 
+Reg Body::add_taps(NodeId id, const Position& position, Reg total) {
+  const Node& node = graph_[id];
+  if (node.is_view())
+    return add_taps(node.operands[0], source_position(node, graph_.operand(node).shape(), position), total);
+  if (node.op == Op::reduce) {
+    const bool is_one_term = graph_.operand(node).shape() == node.shape();
+    return is_one_term ? add_taps(node.operands[0], position, total)
+                       : k_.apply(Function::add, {total, evaluate(id, position)});
+  }
+  return k_.apply(Function::fma, {evaluate(node.operands[0], position), evaluate(node.operands[1], position), total});
+}
+
 Reg Body::unroll(const Node& node, Position position) {
   const int64_t length = graph_.operand(node).shape()[node.axis()].offset();
+  const bool filters = is_filter(graph_, node);
   unrolled_ *= length;
   // Only a sum changes by starting from its identity: it turns -0 into 0.
-  Reg total = node.function == Function::add ? k_.constant(node.type.dtype, 0) : Reg{};
+  Reg total = node.function == Function::add && !filters ? k_.constant(node.type.dtype, 0) : Reg{};
   for (int64_t step = 0; step < length; ++step) {
     position[node.axis()] = step;
-    const Reg term = evaluate(node.operands[0], position);
-    total = total.valid() ? k_.apply(node.function, {total, term}) : term;
+    if (!total.valid()) {
+      total = evaluate(node.operands[0], position);
+    } else {
+      total = filters ? add_taps(node.operands[0], position, total)
+                      : k_.apply(node.function, {total, evaluate(node.operands[0], position)});
+    }
   }
   unrolled_ /= length;
   return total;
@@ -160,7 +190,7 @@ Reg Body::accumulate(const Node& node, const Position& position) {
   const Size& length = graph_.operand(node).shape()[axis];
 
   if (!product && !node.strict && length.constant() && length.offset() > 0 &&
-      length.offset() <= kMostUnrolled / unrolled_)
+      length.offset() <= (is_filter(graph_, node) ? kMostUnrolledTaps : kMostUnrolled) / unrolled_)
     return unroll(node, position);
 
   const auto add_term = [&](const Size& step, Reg total) {
@@ -198,6 +228,26 @@ Position Body::indexed_position(NodeId id, const Position& position, size_t firs
     source.push_back(access_.checked_index(index, graph_.operand(node).shape()[source.size()], id));
   }
   return source;
+}
+
+void for_row_vectors(Builder& k, const Graph& graph, const Size& length, int lanes,
+                     const std::function<void(const Lanes&, const Size&)>& body) {
+  Shape parts;
+  int64_t cost = 0;
+  for (int32_t index = 0; index < graph.size(); ++index) {
+    const Node& node = graph[{index}];
+    if (node.op == Op::concat && node.axis() == node.type.rank() - 1 && node.shape().back() == length) {
+      parts.clear();
+      for (const NodeId part : node.operands) parts.push_back(graph[part].shape().back());
+    }
+    if (node.op != Op::pad && node.op != Op::concat) cost += cost_of(node);
+  }
+  if (parts.empty() || !static_extents(parts) || cost * std::ssize(parts) > kCostliestParts) parts = {length};
+  Size start = 0;
+  for (const Size& part : parts) {
+    for_vectors(k, {part}, lanes, [&](const Lanes& at) { body(at, start + at.position); });
+    start = start + part;
+  }
 }
 
 std::optional<Location> locate_element(const Graph& graph, NodeId id, Position position) {

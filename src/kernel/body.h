@@ -38,6 +38,8 @@ class Body {
   Reg map(NodeId id, const Position& position);
   Reg pad(const Node& node, const Position& position);
   Reg concat(const Node& node, const Position& position);
+  /// `total` plus one term of a filter's sum.
+  Reg add_taps(NodeId id, const Position& position, Reg total);
   Reg unroll(const Node& node, Position position);
   Reg accumulate(const Node& node, const Position& position);
   /// The condition, if any is needed, that `coordinate` lies below `size` and is not negative.
@@ -52,6 +54,11 @@ class Body {
   Supplied supplied_;
   std::unordered_map<uint64_t, Reg> known_;
 };
+
+/// Emits `body` for the vectors of a row of `length`, giving it the column of the first lane. Where the graph joins
+/// such rows from parts, each part gets a loop, in which no other part is looked at. So any vector may be masked.
+void for_row_vectors(Builder& k, const Graph& graph, const Size& length, int lanes,
+                     const std::function<void(const Lanes& at, const Size& column)>& body);
 
 /// An element of one of the unit's inputs.
 struct Location {

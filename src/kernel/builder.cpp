@@ -5,6 +5,7 @@
 
 #include "ops/math.h"
 #include "plan/memory.h"
+#include "runtime/plan_format.h"
 #include "support/error.h"
 #include "support/hash.h"
 
@@ -183,6 +184,11 @@ Reg Builder::any(Reg condition) {
 }
 
 Reg Builder::load(Reg address, int lanes, Enable enable) {
+  // A load whose guard fails reads scratch memory instead.
+  const int64_t bytes = lanes * size_of(type(address).element);
+  if (enable.guard.valid() && bytes > runtime::kLeastScratch &&
+      at_most(bytes, kernel_.needs.scratch_bytes) != Truth::yes)
+    scratch(DType::u8, bytes);
   return read({Opcode::load, {type(address).element, lanes}, {address, enable.mask, enable.guard}});
 }
 

@@ -73,4 +73,10 @@ void store_through_epilogue(Builder& k, const Unit& unit, const Lanes& lanes, co
   body.access().store(k.result(), destination.offset, finished);
 }
 
+void prefetch_epilogue(Builder& k, const Unit& unit, const Position& position, const Size& moving) {
+  const Destination destination = destination_of(unit, position);
+  k.prefetch(k.advance(k.result(), destination.offset));
+  prefetch_sources(k, unit.graph, destination.node, destination.position, moving);
+}
+
 }  // namespace tenon::kernel

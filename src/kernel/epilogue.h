@@ -15,4 +15,7 @@ void for_each_task(Builder& k, const Unit& unit, const Shape& grid, int lanes,
 /// Computes the output's element that comes from the anchor's element at `position`, which is `value`, and writes it.
 void store_through_epilogue(Builder& k, const Unit& unit, const Lanes& lanes, const Position& position, Reg value);
 
+/// Asks for the memory that `store_through_epilogue` will write, and read at places that depend on the index `moving`.
+void prefetch_epilogue(Builder& k, const Unit& unit, const Position& position, const Size& moving);
+
 }  // namespace tenon::kernel

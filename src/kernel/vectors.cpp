@@ -9,12 +9,6 @@ namespace {
 /// A long row is summed in chunks of this many elements, counted from its start, so that it stays accurate.
 constexpr int64_t kRowChunk = 4096;
 
-std::vector<int> run_of(int first, int count) {
-  std::vector<int> picks(count);
-  std::iota(picks.begin(), picks.end(), first);
-  return picks;
-}
-
 Regs rotated(Regs regs) {
   std::ranges::rotate(regs, regs.begin() + 1);
   return regs;
@@ -58,8 +52,8 @@ Reg combine_lanes(Builder& k, Regs vectors, const Combine& combine) {
   }
   Reg total = vectors[0];
   for (int half = k.type(total).lanes / 2; half > 0; half /= 2) {
-    const Reg lower = k.shuffle(total, total, run_of(0, half));
-    total = combine(lower, k.shuffle(total, total, run_of(half, half)));
+    const Reg lower = take_lanes(k, total, 0, half);
+    total = combine(lower, take_lanes(k, total, half, half));
   }
   return total;
 }
@@ -84,6 +78,26 @@ Reg reduce_row(Builder& k, Function function, DType element, const Size& length,
   return k.fold(ceil_div(length, kRowChunk), {k.constant(identity)}, [&](const Size& chunk, const Regs& total) {
     return Regs{combine(total[0], reduce_chunk(piece_of(length, kRowChunk, chunk)))};
   })[0];
+}
+
+Reg take_lanes(Builder& k, Reg vector, int first, int count) {
+  std::vector<int> picks(count);
+  std::iota(picks.begin(), picks.end(), first);
+  return k.shuffle(vector, vector, std::move(picks));
+}
+
+Reg pick_lanes(Builder& k, const Regs& vectors, const std::vector<int>& picks) {
+  const int lanes = static_cast<int>(picks.size());
+  Reg result = vectors[0];
+  for (int next = vectors.size() > 1 ? 1 : 0; next < vectors.size(); ++next) {
+    std::vector<int> step;
+    for (int lane = 0; lane < lanes; ++lane) {
+      const int kept = next > 1 ? lane : picks[lane] % lanes;
+      step.push_back(next > 0 && picks[lane] / lanes == next ? lanes + picks[lane] % lanes : kept);
+    }
+    result = k.shuffle(result, vectors[next], std::move(step));
+  }
+  return result;
 }
 
 Regs transpose_square(Builder& k, Regs rows) {

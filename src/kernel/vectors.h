@@ -42,6 +42,11 @@ Reg combine_lanes(Builder& k, Regs vectors, const Combine& combine);
 Reg reduce_row(Builder& k, Function function, DType element, const Size& length, int lanes,
                const std::function<Reg(const Lanes&)>& read);
 
+/// The `count` lanes of `vector` from `first` on.
+Reg take_lanes(Builder& k, Reg vector, int first, int count);
+/// The lanes `picks` of `vectors` laid end to end, as many as one of them has.
+Reg pick_lanes(Builder& k, const Regs& vectors, const std::vector<int>& picks);
+
 /// The columns of the square matrix whose rows are `rows`; its side is a power of two.
 Regs transpose_square(Builder& k, Regs rows);
 

@@ -31,16 +31,29 @@ Value define_attention(const Node& node, const std::vector<Value>& operands) {
   return contract(node.integers[0] != 0 ? where(is_nan(weights), 0, weights) : weights, operands[2]);
 }
 
-/// A depthwise convolution of patches[n, positions..., taps..., c]. Nothing is summed across channels, so it is no
-/// matrix product, and channels go along the lanes.
-Value weigh_channels(Value patches, Value weights) {
-  Shape repeated = patches.shape();
-  repeated.push_back(floor_div(weights.size(0), patches.size(-1)));
-  const Value inputs =
-      merge_axes(broadcast_to(unsqueeze(widen(patches), -1), repeated), patches.rank() - 1, patches.rank() + 1);
-  Along taps{{}};
-  for (int axis = 2; axis < weights.rank(); ++axis) taps.axes.push_back(-axis);
-  return cast(sum(inputs * move_axis(squeeze(widen(weights), 1), 0, -1), taps), weights.dtype());
+/// A convolution of patches[n, positions..., taps..., c] in groups that are too small for a matrix product. Each
+/// filter gets its own copy of its group's channels, so that filters can go along the lanes.
+Value weigh_channels(Value patches, Value weights, int64_t groups) {
+  const int last = patches.rank() - 1;
+  Shape shape = patches.shape();
+  shape.back() = groups;
+  shape.push_back(weights.size(1));
+  const Value members = move_axis(unsqueeze(reshape(widen(patches), shape), -1), -2, -3);
+  shape = members.shape();
+  shape.back() = floor_div(weights.size(0), groups);
+  const Value inputs = merge_axes(broadcast_to(members, shape), last + 1, last + 3);
+  const Value filters = move_axis(move_axis(widen(weights), 1, -1), 0, -1);
+  Along summed{{}};
+  for (int axis = 2; axis <= weights.rank(); ++axis) summed.axes.push_back(-axis);
+  return cast(sum(inputs * filters, summed), weights.dtype());
+}
+
+/// Whether a group has one channel, or its filters divide the narrowest vector and read at most twice as many channels.
+bool has_small_groups(Value weights, int64_t groups) {
+  const Size filters = floor_div(weights.size(0), groups);
+  const bool divide = filters == 1 || filters == 2 || filters == 4 || filters == 8;
+  return groups > 1 &&
+         (weights.size(1) == 1 || (divide && at_most(weights.size(1), min(2 * filters, 8)) == Truth::yes));
 }
 
 /// A product of patches and filters, with channels last so that a patch is read in long runs.
@@ -58,7 +71,7 @@ Value define_conv(Value x, Value weights, const Convolution& convolution) {
     const Sliding sliding{weights.size(2 + axis), convolution.strides[axis], convolution.dilations[axis]};
     patches = move_axis(window(patches, 1 + axis, sliding), 2 + axis, -2);
   }
-  if (groups > 1 && weights.size(1) == 1) return move_axis(weigh_channels(patches, weights), -1, 1);
+  if (has_small_groups(weights, groups)) return move_axis(weigh_channels(patches, weights, groups), -1, 1);
   const Value filters = merge_axes(move_axis(weights, 1, -1), 1, weights.rank());
   if (groups == 1)
     return move_axis(contract(merge_axes(patches, 1 + space, patches.rank()), transpose(filters)), -1, 1);

@@ -15,6 +15,10 @@ namespace {
 
 using Channels = std::vector<double>;
 
+/// Larger weights stay in their file, as a scaled copy would add to the peak of memory. Their sums are long, so the
+/// scale costs nothing in the epilogue.
+constexpr int64_t kLargestCopy = 128 << 10;
+
 /// A convolution or product with constant f32 weights.
 struct Layer {
   NodeId id;
@@ -121,11 +125,11 @@ std::optional<Tensor> scaled(const Tensor& weights, int64_t axis, const Channels
   return result;
 }
 
-/// A layer whose new weights and bias take the place of the steps after it.
+/// A layer whose scale and shift take the place of the steps after it.
 struct Folding {
   Layer layer;
-  Tensor weights;
-  Channels bias;
+  Affine affine;
+  std::optional<Tensor> weights;  ///< With the scale in them.
 };
 
 /// The foldings, each under the last node that it replaces.
@@ -147,8 +151,10 @@ std::map<NodeId, Folding> find_foldings(const Graph& graph) {
     }
     // One scale for all channels costs an epilogue next to nothing, and is not worth a copy of the weights.
     if (std::ranges::count(affine.scale, affine.scale[0]) == layer->channels) continue;
-    if (std::optional<Tensor> weights = scaled(graph[layer->weights].tensor, layer->weight_axis, affine.scale))
-      foldings.emplace(last, Folding{*layer, std::move(*weights), std::move(affine.shift)});
+    const Tensor& original = graph[layer->weights].tensor;
+    const bool is_small = original.bytes() <= kLargestCopy;
+    std::optional<Tensor> weights = is_small ? scaled(original, layer->weight_axis, affine.scale) : std::nullopt;
+    if (weights || !is_small) foldings.emplace(last, Folding{*layer, std::move(affine), std::move(weights)});
   }
   return foldings;
 }
@@ -176,15 +182,20 @@ Node with_padding_merged(const Graph& graph, Node node) {
 Value apply(Rewriting& rewriting, const Folding& folding) {
   const Layer& layer = folding.layer;
   Graph& graph = rewriting.to;
-  Node node = graph[rewriting.counterparts[layer.id.index]];
-  Value weights = constant(graph, folding.weights);
+  const Value unscaled{&graph, rewriting.counterparts[layer.id.index]};
+  const auto for_channels = [&](const Channels& numbers) {
+    Extents extents(unscaled.rank(), 1);
+    extents[layer.axis] = layer.channels;
+    return constant(graph,
+                    Tensor::of(DType::f32, std::move(extents), std::vector<float>(numbers.begin(), numbers.end())));
+  };
+  if (!folding.weights) return fma(unscaled, for_channels(folding.affine.scale), for_channels(folding.affine.shift));
+
+  Node node = unscaled.node();
+  Value weights = constant(graph, *folding.weights);
   if (graph.operand(node, 1).op == Op::transpose) weights = permute(weights, graph.operand(node, 1).integers);
   node.operands[1] = weights.id;
-  const Value result{&graph, graph.add(std::move(node))};
-  Extents extents(result.rank(), 1);
-  extents[layer.axis] = layer.channels;
-  const std::vector<float> bias(folding.bias.begin(), folding.bias.end());
-  return result + constant(graph, Tensor::of(DType::f32, std::move(extents), bias));
+  return Value{&graph, graph.add(std::move(node))} + for_channels(folding.affine.shift);
 }
 
 }  // namespace

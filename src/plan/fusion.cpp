@@ -25,11 +25,18 @@ constexpr int kMostStrictReductions = 32;
 /// The most that a mask, or anything else larger than its sources, may cost to compute again wherever it is read.
 constexpr int kCheapToRepeat = 16;
 
+/// The same for a value along one axis, which is small enough to store, and for a value that is read a few times.
+constexpr int kCheapTable = 6;
+constexpr int kCheapPrologue = 8;
+/// A product with more columns stages its left operand too often for that to compute anything.
+constexpr int64_t kMostPrologueColumns = 512;
+
 /// One way in which a kernel reads a value.
 struct Use {
   int group = 0;
   uint64_t path = 0;      ///< Stands for the views on the way. Equal paths read equal positions.
   bool repeated = false;  ///< An element may be read many times.
+  bool staged = false;    ///< It is read a few times, as the prologue of a product or a transform.
   bool in_row = false;    ///< The reading stays in the row that the kernel is working on.
   int depth = 0;
   bool reshaped = false;  ///< A reshape lies on the way, with no transpose nearer.
@@ -37,6 +44,15 @@ struct Use {
 };
 
 bool is_generated(const Node& node) { return node.op == Op::fill || node.op == Op::size || node.op == Op::iota; }
+
+/// Whether the node reads an element of its operand at `position` for many of its own.
+bool repeats_operand(const Node& node, size_t position) {
+  if (node.op == Op::window)
+    return at_most((node.shape()[node.axis() + 1] - 1) * node.integers[2] + 1, node.integers[1]) != Truth::yes;
+  if (node.is(Composite::packed_contract))
+    return position > 0 || at_most(node.shape().back(), kMostPrologueColumns) != Truth::yes;
+  return node.op == Op::broadcast || node.op == Op::contract || node.op == Op::gather;
+}
 
 /// Goes from the outputs back, and stores a value only where computing it inside its readers would repeat work.
 class Fuser {
@@ -58,6 +74,7 @@ class Fuser {
     for (int32_t index = graph_.size(); index-- > 0;) {
       if (live_[index]) claim_epilogue({index}, users);
     }
+    price_prologues(users);
     for (int32_t index = graph_.size(); index-- > 0;) place({index});
     for (Group& group : groups_) std::ranges::reverse(group.nodes);
     std::ranges::reverse(groups_);
@@ -94,6 +111,34 @@ class Fuser {
     }
   }
 
+  /// Finds what an element of each value costs, back to the values that are likely to be stored anyway.
+  void price_prologues(const std::vector<std::vector<NodeId>>& users) {
+    for (int32_t index = 0; index < graph_.size(); ++index) {
+      const Node& node = graph_[{index}];
+      const bool is_free = node.op == Op::broadcast || node.op == Op::concat || node.op == Op::pad;
+      int cost = is_free ? 0 : cost_of(node);
+      for (const NodeId operand : node.operands) {
+        const bool apart = stored_[operand.index] || users[operand.index].size() > 1;
+        if (!is_free && !apart) cost += prologue_cost_[operand.index];
+      }
+      prologue_cost_.push_back(std::min(cost, kCheapPrologue + 1));
+    }
+  }
+
+  bool is_cheap_expansion(NodeId id) const {
+    const Shape& shape = graph_[id].shape();
+    const bool is_table = graph_[id].op == Op::map && !graph_[id].strict &&
+                          std::ranges::count(shape, 1) + 1 == shape.size() &&
+                          std::ranges::any_of(uses_[id.index], &Use::repeated);
+    return expansion_cost_[id.index] <= (is_table ? kCheapTable : kCheapToRepeat);
+  }
+
+  bool suits_prologue(NodeId id, const Use& use) const {
+    // Padding before a product is there to be stored: it lets tiles read the rows where they lie.
+    if (graph_[id].op == Op::pad) return groups_[use.group].generator == Generator::winograd;
+    return prologue_cost_[id.index] <= kCheapPrologue;
+  }
+
   void claim_epilogue(NodeId id, const std::vector<std::vector<NodeId>>& users) {
     const Generator generator = generator_of(graph_[id]);
     if (generator == Generator::loops || generator == Generator::interpreter) return;
@@ -105,7 +150,7 @@ class Fuser {
 
   bool fits(const Node& node, const Use& use) const {
     if (node.op == Op::transpose && use.reshaped && use.shuffles >= kMostShuffles) return false;
-    if (node.op == Op::concat && node.operands.size() > kMostFusedParts) return false;
+    if (node.op == Op::concat && node.operands.size() > kMostFusedParts && !use.staged) return false;
     if (use.depth >= kDeepestBody) return false;
     return node.strict ? map_costs_[use.group] < kCostliestStrictGroup
                        : groups_[use.group].nodes.size() < kLargestGroup;
@@ -117,13 +162,14 @@ class Fuser {
     if (stored_[id.index] || generator_of(node) == Generator::interpreter) return false;
     if (in_epilogue_[id.index] || is_generated(node)) return true;
     if (!std::ranges::all_of(uses, [&](const Use& use) { return fits(node, use); })) return false;
-    if (fusing_ && expansion_cost_[id.index] <= kCheapToRepeat) return true;
+    if (fusing_ && is_cheap_expansion(id)) return true;
     if (node.is_view()) {
       // Reading across rows is slow, so it is done only once.
       const bool crosses_rows = node.op == Op::transpose && node.integers.back() != node.type.rank() - 1;
-      return !crosses_rows || std::ranges::none_of(uses, &Use::repeated);
+      return !crosses_rows || std::ranges::none_of(uses, [](const Use& use) { return use.repeated || use.staged; });
     }
     if (!fusing_ || uses.size() > 1 || uses[0].repeated) return false;
+    if (uses[0].staged && !suits_prologue(id, uses[0])) return false;
     if (node.op != Op::reduce && node.op != Op::contract) return true;
     const bool has_a_place =
         is_row_reduction(node) ? uses[0].in_row : groups_[uses[0].group].generator == Generator::loops;
@@ -170,8 +216,8 @@ class Fuser {
       // An epilogue's reshapes leave each element where it was.
       if (!in_epilogue_[id.index] || node.op != Op::reshape)
         use.path = hash_combine(hash_combine(use.path, id.index), position);
-      use.repeated |= node.op == Op::broadcast || node.op == Op::window || node.op == Op::contract ||
-                      node.op == Op::gather || node.is(Composite::packed_contract);
+      use.repeated |= repeats_operand(node, position);
+      use.staged |= node.is(Composite::packed_contract) || node.is(Composite::winograd_input);
     }
     return use;
   }
@@ -184,6 +230,7 @@ class Fuser {
       Use& known = uses[uses.size() - back];
       if (known.group != use.group || known.path != use.path) continue;
       known.repeated |= use.repeated;
+      known.staged |= use.staged;
       known.in_row &= use.in_row;
       known.depth = std::max(known.depth, use.depth);
       return;
@@ -198,6 +245,7 @@ class Fuser {
   std::vector<bool> in_epilogue_;
   std::vector<NodeId> anchor_of_;
   std::vector<int> expansion_cost_;
+  std::vector<int> prologue_cost_;
   std::vector<std::vector<Use>> uses_;
   std::vector<Group> groups_;
   std::vector<int> reductions_;

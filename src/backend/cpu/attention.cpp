@@ -16,14 +16,18 @@ using namespace kernel;
 
 /// The keys in a block. The order of the sums depends on it, so it is the same on every target.
 constexpr int64_t kKeyBlock = 128;
-/// The distance between rows of scores, with room to close a row's last logical vector.
+/// The distance between rows of scores, which must not all fall in a few sets of the cache.
 constexpr int64_t kScoreStride = kKeyBlock + kLogicalLanes;
-constexpr int64_t kMostQueries = 204;
+constexpr int64_t kMostQueries = 384;
+/// The queries whose scores are held at once, which fit the first-level cache and are whole tiles and vectors.
+constexpr int64_t kQueryGroup = 48;
+/// The vectors of scores and of weights that go side by side, as one alone is a chain that leaves the processor idle.
+constexpr int kScoreVectors = 2;
+constexpr int kWeightVectors = 4;
 /// How many elements of a row are asked for, and how many rows before they are staged.
 constexpr int64_t kLongestPrefetch = 128;
 constexpr int64_t kRowsAhead = 8;
-/// The side of the squares in which keys are transposed.
-constexpr int kSquare = 8;
+
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 int64_t padded(int64_t count, int64_t step) { return (count + step - 1) / step * step; }
@@ -53,7 +57,7 @@ class AttentionGenerator {
     for_each_task(k_, unit_, grid, lanes_, [&](const Position& task) {
       batch_ = {task.begin(), task.end() - 1};
       query_span_ = piece_of(queries_, block, task.back());
-      tiles_ = ceil_div(query_span_.length, kTileRows);
+
       attend();
     });
     return k_.finish();
@@ -61,28 +65,38 @@ class AttentionGenerator {
 
  private:
   void attend() {
-    stage(0, query_span_, tiles_ * kTileRows,
+    const Size rows = round_up(query_span_.length, kTileRows);
+    stage(0, query_span_, rows,
           [&](const Size& row, const Size& column) { return k_.advance(query_rows_, row * feature_stride_ + column); });
-    fill(greatest_, round_up(tiles_ * kTileRows, lanes_), -kInfinity);
+    fill(greatest_, round_up(rows, lanes_), -kInfinity);
     fill(totals_, query_span_.length * kLogicalLanes, 0);
-    fill(sums_, tiles_ * kTileRows * output_stride_, 0);
+    fill(sums_, rows * output_stride_, 0);
     k_.for_each(ceil_div(keys_, kKeyBlock), [&](const Size& block) {
       key_span_ = piece_of(keys_, kKeyBlock, block);
       stage_keys();
-      multiply_keys();
-      k_.for_each(query_span_.length, [&](const Size& row) {
-        prefetch_row(2, key_span_.start + min(row, kKeyBlock - 1));
-        score_row(row);
-      });
-      update_greatest();
-      k_.for_each(query_span_.length, [&](const Size& row) {
-        prefetch_row(1, key_span_.start + kKeyBlock + min(row, kKeyBlock - 1));
-        weigh_row(row);
-      });
       stage_values();
-      multiply_values();
+      k_.for_each(ceil_div(query_span_.length, kQueryGroup), [&](const Size& group) {
+        group_ = piece_of(query_span_.length, kQueryGroup, group);
+        attend_group();
+      });
     });
     k_.for_each(query_span_.length, [&](const Size& row) { finish_row(row); });
+  }
+
+  /// Adds a block of keys to the sums of a group of queries. Rows are counted from the group's first.
+  void attend_group() {
+    multiply_keys();
+    k_.for_each(group_.length, [&](const Size& row) { score_row(row); });
+    update_greatest();
+    k_.for_each(group_.length, [&](const Size& row) {
+      const Size key = key_span_.start + kKeyBlock + group_.start + row;
+      k_.for_each(min(min(kKeyBlock - group_.start - row, keys_ - key), 1), [&](const Size& once) {
+        prefetch_row(1, key + once);
+        prefetch_row(2, key + once);
+      });
+      weigh_row(row);
+    });
+    multiply_values();
   }
 
   void reserve_scratch(const Size& block) {
@@ -90,11 +104,12 @@ class AttentionGenerator {
     key_rows_ = floats(kKeyBlock * feature_stride_);
     key_panels_ = floats(kKeyBlock * feature_stride_);
     value_panels_ = floats(kKeyBlock * output_stride_);
-    for (Reg* column : {&greatest_, &shifts_, &rescales_}) *column = floats(kMostQueries + kLogicalLanes);
+    for (Reg* column : {&shifts_, &rescales_}) *column = floats(kQueryGroup);
+    greatest_ = floats(block + kLogicalLanes);
     totals_ = floats(block * kLogicalLanes);
     query_rows_ = floats(block * feature_stride_);
     sums_ = floats(block * output_stride_);
-    scores_ = floats(block * kScoreStride);
+    scores_ = floats(kQueryGroup * kScoreStride);
   }
 
   Position position_of(const Size& row, const Size& column) const {
@@ -103,7 +118,7 @@ class AttentionGenerator {
     return position;
   }
 
-  Reg number(double value) { return k_.constant(DType::f32, value, lanes_); }
+  Reg number(double value, int vectors = 1) { return k_.constant(DType::f32, value, vectors * lanes_); }
   /// The greater of two. A NaN may be lost here, since it still reaches the sum through its own weight.
   Reg greater(Reg first, Reg second) {
     return k_.apply(Function::select, {k_.apply(Function::less, {first, second}), second, first});
@@ -147,16 +162,16 @@ class AttentionGenerator {
     const Size count = round_up(key_span_.length, key_tile_);
     stage(1, key_span_, count,
           [&](const Size& row, const Size& column) { return k_.advance(key_rows_, row * feature_stride_ + column); });
-    k_.for_each(floor_div(count, kSquare), [&](const Size& down) {
-      k_.for_each(padded(features_, kSquare) / kSquare, [&](const Size& across) {
+    k_.for_each(floor_div(count, lanes_), [&](const Size& down) {
+      k_.for_each(padded(features_, lanes_) / lanes_, [&](const Size& across) {
         Regs square;
-        for (int row = 0; row < kSquare; ++row) {
+        for (int row = 0; row < lanes_; ++row) {
           square.push_back(
-              k_.load(k_.advance(key_rows_, (down * kSquare + row) * feature_stride_ + across * kSquare), kSquare));
+              k_.load(k_.advance(key_rows_, (down * lanes_ + row) * feature_stride_ + across * lanes_), lanes_));
         }
         square = transpose_square(k_, std::move(square));
-        for (int row = 0; row < kSquare; ++row) {
-          k_.store(in_panels(key_panels_, feature_stride_, across * kSquare + row, down * kSquare), square[row]);
+        for (int row = 0; row < lanes_; ++row) {
+          k_.store(in_panels(key_panels_, feature_stride_, across * lanes_ + row, down * lanes_), square[row]);
         }
       });
     });
@@ -183,7 +198,7 @@ class AttentionGenerator {
 
   void multiply(const Product& product, const std::function<void(const Size& row, const Size& column, Reg sum)>& use) {
     k_.for_each(ceil_div(product.columns, product.width), [&](const Size& strip) {
-      k_.for_each(tiles_, [&](const Size& tile) {
+      k_.for_each(ceil_div(group_.length, kTileRows), [&](const Size& tile) {
         TileOperands operands{.panels = in_panels(product.panels, product.panel_depth, 0, strip * product.width),
                               .panel_stride = product.panel_depth * kPanelWidth,
                               .columns = product.width,
@@ -203,14 +218,15 @@ class AttentionGenerator {
   Reg score_address(const Size& row, const Size& column) { return k_.advance(scores_, row * kScoreStride + column); }
 
   void multiply_keys() {
-    multiply({query_rows_, feature_stride_, key_panels_, feature_stride_, features_, key_span_.length, key_tile_},
+    multiply({k_.advance(query_rows_, group_.start * feature_stride_), feature_stride_, key_panels_, feature_stride_,
+              features_, key_span_.length, key_tile_},
              [&](const Size& row, const Size& column, Reg sum) { k_.store(score_address(row, column), sum); });
   }
 
   void multiply_values() {
     multiply({scores_, kScoreStride, value_panels_, kKeyBlock, value_depth(), outputs_, value_tile_},
              [&](const Size& row, const Size& column, Reg sum) {
-               const Reg address = k_.advance(sums_, row * output_stride_ + column);
+               const Reg address = k_.advance(sums_, (group_.start + row) * output_stride_ + column);
                const Reg rescale = k_.load(k_.advance(rescales_, row), 1);
                k_.store(address, k_.apply(Function::fma, {k_.load(address, lanes_), rescale, sum}));
              });
@@ -218,35 +234,37 @@ class AttentionGenerator {
 
   /// Turns a row of products into scores, and leaves the greatest in `shifts_`.
   void score_row(const Size& row) {
-    const Size query = k_.index(k_.value(query_span_.start + row), queries_);
-    const Regs greatest =
-        fold_vectors(k_, key_span_, lanes_, {number(-kInfinity)}, [&](const Lanes& at, const Regs& so_far) {
-          const Reg address = score_address(row, at.position - key_span_.start);
-          Body body(k_, graph_, at);
-          Regs arguments = {k_.load(address, lanes_)};
-          for (const NodeId extra : std::span(node_.operands).subspan(3))
-            arguments.push_back(body.evaluate(extra, position_of(query, at.position)));
-          Reg score = k_.splat(k_.apply(*node_.body, arguments), lanes_);
-          if (at.mask.valid()) score = k_.apply(Function::select, {at.mask, score, number(-kInfinity)});
-          k_.store(address, score);
-          return Regs{greater(so_far[0], score)};
-        });
-    for (int extra = 0; extra + lanes_ < kLogicalLanes; extra += lanes_) {
-      k_.store(score_address(row, round_up(key_span_.length, lanes_) + extra), number(-kInfinity));
-    }
+    const Size query = k_.index(k_.value(query_span_.start + group_.start + row), queries_);
+    const int lanes = kScoreVectors * lanes_;
+    const Reg lowest = number(-kInfinity, kScoreVectors);
+    const Regs greatest = fold_vectors(k_, key_span_, lanes, {lowest}, [&](const Lanes& at, const Regs& so_far) {
+      const Reg address = score_address(row, at.position - key_span_.start);
+      Body body(k_, graph_, at);
+      Regs arguments = {k_.load(address, lanes)};
+      for (const NodeId extra : std::span(node_.operands).subspan(3))
+        arguments.push_back(body.evaluate(extra, position_of(query, at.position)));
+      Reg score = k_.splat(k_.apply(*node_.body, arguments), lanes);
+      if (at.mask.valid()) score = k_.apply(Function::select, {at.mask, score, lowest});
+      k_.store(address, score);
+      return Regs{greater(so_far[0], score)};
+    });
+    const Size scored = ceil_div(key_span_.length, lanes);
+    k_.for_each(round_up(scored, kWeightVectors / kScoreVectors) - scored,
+                [&](const Size& extra) { k_.store(score_address(row, (scored + extra) * lanes), lowest); });
     k_.store(k_.advance(shifts_, row),
              combine_lanes(k_, greatest, [&](Reg first, Reg second) { return greater(first, second); }));
   }
 
   /// Finds what to subtract from this block's scores, and by what that shrinks the sums so far.
   void update_greatest() {
-    k_.for_each(ceil_div(tiles_ * kTileRows, lanes_), [&](const Size& vector) {
+    k_.for_each(ceil_div(round_up(group_.length, kTileRows), lanes_), [&](const Size& vector) {
       const auto at = [&](Reg column) { return k_.advance(column, vector * lanes_); };
-      const Reg before = k_.load(at(greatest_), lanes_);
+      const Reg greatest = at(k_.advance(greatest_, group_.start));
+      const Reg before = k_.load(greatest, lanes_);
       const Reg after = greater(before, k_.load(at(shifts_), lanes_));
       const Reg shift =
           k_.apply(Function::select, {k_.apply(Function::equal, {after, number(-kInfinity)}), number(0), after});
-      k_.store(at(greatest_), after);
+      k_.store(greatest, after);
       k_.store(at(shifts_), shift);
       k_.store(at(rescales_), k_.apply(Function::softmax_exp, {k_.apply(Function::subtract, {before, shift})}));
     });
@@ -259,19 +277,21 @@ class AttentionGenerator {
     const Reg shift = k_.load(k_.advance(shifts_, row), 1);
     const Reg rescale = k_.load(k_.advance(rescales_, row), 1);
     const int parts = kLogicalLanes / lanes_;
-    const Regs totals = k_.fold(
-        ceil_div(key_span_.length, kLogicalLanes), Regs(parts, number(0)), [&](const Size& vector, Regs so_far) {
-          for (int part = 0; part < parts; ++part) {
-            const Reg address = score_address(row, vector * kLogicalLanes + part * lanes_);
-            const Reg weight =
-                k_.apply(Function::softmax_exp, {k_.apply(Function::subtract, {k_.load(address, lanes_), shift})});
-            k_.store(address, weight);
-            so_far[part] = k_.apply(Function::add, {so_far[part], weight});
+    const int lanes = kWeightVectors * lanes_;
+    const Regs totals =
+        k_.fold(ceil_div(key_span_.length, lanes), Regs(parts, number(0)), [&](const Size& turn, Regs so_far) {
+          const Reg address = score_address(row, turn * lanes);
+          const Reg weights =
+              k_.apply(Function::softmax_exp, {k_.apply(Function::subtract, {k_.load(address, lanes), shift})});
+          k_.store(address, weights);
+          for (int vector = 0; vector < kWeightVectors; ++vector) {
+            Reg& total = so_far[vector % parts];
+            total = k_.apply(Function::add, {total, take_lanes(k_, weights, vector * lanes_, lanes_)});
           }
           return so_far;
         });
     for (int part = 0; part < parts; ++part) {
-      const Reg address = total_address(row, part);
+      const Reg address = total_address(group_.start + row, part);
       k_.store(address, k_.apply(Function::fma, {k_.load(address, lanes_), rescale, totals[part]}));
     }
   }
@@ -312,7 +332,7 @@ class AttentionGenerator {
   // The part of the work that the code being emitted does.
   Position batch_;
   Span query_span_;
-  Size tiles_;
+  Span group_;
   Span key_span_;
 
   // Scratch memory.

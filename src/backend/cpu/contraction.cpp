@@ -1,11 +1,14 @@
 // The contraction generator. A task is a block of rows times a few panels. Its sums collect in scratch memory, and
-// the epilogue is one rolled loop over them, which keeps the code small.
+// the epilogue is one rolled loop over those of a tile, which keeps the code small and lets its stores overlap the
+// next.
 #include <algorithm>
 
+#include <numeric>
 #include "backend/cpu/generators.h"
 #include "backend/cpu/tile.h"
 #include "kernel/epilogue.h"
 #include "ops/linear.h"
+#include "plan/rows.h"
 
 namespace tenon::cpu {
 namespace {
@@ -14,31 +17,48 @@ using namespace kernel;
 
 /// The rows of the tile that finishes a block where full tiles would waste more.
 constexpr int kShortTileRows = 4;
+constexpr int64_t kMostRows = 204;
+constexpr int64_t kStagedElements = 1 << 16;
+constexpr int64_t kShallowDepth = 128;
+constexpr int64_t kShallowSums = 7680;
+/// So few weights stay in the first-level cache, and need not be asked for.
+constexpr int64_t kFewWeights = 8192;
+constexpr int kCostlyEpilogue = 16;
 /// Rows that lie in shorter runs than this are copied first.
 constexpr int64_t kShortestRun = 8;
 
-/// The target's widest tile, or a narrower one if that leaves far fewer columns unused.
+/// The columns of the tile that covers `columns` soonest. A narrower one wastes fewer, but loads more for each product.
 int64_t tile_columns_for(const Size& columns, const Target& target) {
-  int64_t width = tile_vectors(target) * target.lanes();
-  const auto covered = [&](int64_t step) { return round_up(columns, step).offset(); };
-  while (columns.constant() && width > kPanelWidth && 4 * covered(width / 2) <= 3 * covered(width)) width /= 2;
-  return width;
+  constexpr int64_t kPercentByPanels[] = {0, 150, 112, 103, 100};
+  const auto cost = [&](int64_t width) {
+    return round_up(columns, width).offset() * kPercentByPanels[width / kPanelWidth];
+  };
+  int64_t best = tile_vectors(target) * target.lanes();
+  for (int64_t width = best; columns.constant() && width > 0; width -= kPanelWidth) {
+    if (cost(width) < cost(best)) best = width;
+  }
+  return best;
 }
 
 /// The most rows and columns of one task.
 struct Block {
-  int64_t rows;
+  Size rows;
   int64_t columns;
 };
 
-Block block_for(const Size& depth, const Size& columns, bool in_place) {
-  // Copying the rows must be paid for by more columns.
-  if (!in_place) return {204, 3 * kWidestTile};
+Block block_for(const Size& depth, const Size& columns, int64_t tile_columns, bool in_place) {
+  const int64_t step = std::lcm(tile_columns, kWidestTile);
+  const int64_t all = columns.constant() ? std::max(round_up(columns, step).offset(), step) : INT32_MAX;
+  // Copying the rows must be paid for by more columns, and the copy should stay in the second-level cache.
+  if (!in_place)
+    return {min(max(floor_div(kStagedElements, max(depth, 1)), 48), kMostRows), std::min(all, 3 * kWidestTile)};
   // A shallow product is bound by writing its result, which goes best in whole rows, from sums in the first-level
   // cache.
-  if (at_most(depth, 128) == Truth::yes && columns.constant())
-    return {30, std::clamp(round_up(columns, kWidestTile).offset(), kWidestTile, 4 * kWidestTile)};
-  return {204, kWidestTile};
+  if (at_most(depth, kShallowDepth) == Truth::yes && columns.constant()) {
+    const int64_t width = std::min(all, 4 * kWidestTile / step * step);
+    return {columns.offset() <= tile_columns ? kMostRows : kShallowSums / width, width};
+  }
+  return {kMostRows, step};
 }
 
 int unroll_for(const Size& depth) {
@@ -71,12 +91,12 @@ class ContractionGenerator {
     batch_ = Size::index("batch", batches);
     run_ = longest_run();
     if (run_ && *run_ != depth_) chunk_size_ -= chunk_size_ % run_->offset();
-    const Block block = block_for(depth_, columns_, run_.has_value());
+    const Block block = block_for(depth_, columns_, tile_columns_, run_.has_value());
     block_columns_ = block.columns;
     const Size column_blocks = ceil_div(columns_, block_columns_);
     const Size block_rows = rows_per_task(rows, block.rows, batches * column_blocks);
     sums_ = k_.scratch(DType::f32, (block_rows + kShortTileRows) * block_columns_);
-    if (!run_) staged_ = k_.scratch(DType::f32, block_rows * chunk_size_);
+    if (!run_) staged_ = k_.scratch(DType::f32, block_rows * staged_stride());
 
     for_each_task(k_, unit_, {batches, ceil_div(rows, block_rows), column_blocks}, lanes_, [&](const Position& task) {
       batch_ = task[0];
@@ -90,21 +110,21 @@ class ContractionGenerator {
 
  private:
   void multiply_block() {
+    if (!run_) stage_rows();
     if (!is_one_chunk()) clear_sums();
+    // Where many rows are usual, a lone one can do with a short tile.
+    several_ = row_shape_.size() > 2 ? 1 : min(row_span_.length - 1, 1);
+    strips_ = several_ * ceil_div(column_span_.length, tile_columns_) +
+              (1 - several_) * ceil_div(column_span_.length, kWidestTile);
     k_.for_each(chunks(), [&](const Size& chunk) {
       chunk_ = chunk;
       depth_span_ = piece_of(depth_, chunk_size_, chunk);
-      if (!run_) stage_rows();
-      // Where many rows are usual, a lone one can do with a short tile.
-      const Size several = row_shape_.size() > 2 ? 1 : min(row_span_.length - 1, 1);
-      k_.for_each(1 - several, [&](const Size& row) { multiply_single_row(row); });
-      k_.for_each(several * ceil_div(column_span_.length, tile_columns_),
-                  [&](const Size& strip) { multiply_strip(strip); });
+      if (at_most(1, depth_) != Truth::yes) depth_span_.length = min(depth_span_.length, depth_);
+      k_.for_each(strips_, [&](const Size& strip) { multiply_strip(strip); });
     });
-    k_.for_each(row_span_.length, [&](const Size& row) { finish_row(row); });
   }
 
-  Size chunks() const { return ceil_div(depth_, chunk_size_); }
+  Size chunks() const { return max(ceil_div(depth_, chunk_size_), 1); }
   bool is_one_chunk() const { return chunks() == 1; }
 
   /// The position in the left operand, or in the result, of a column of a row.
@@ -150,14 +170,16 @@ class ContractionGenerator {
     });
   }
 
-  /// Computes the block's rows for this chunk of the depth into scratch memory.
+  /// The distance between staged rows, with room for a last vector that starts anywhere.
+  Size staged_stride() const { return round_up(depth_, lanes_) + lanes_; }
+
+  /// Computes the block's rows into scratch memory.
   void stage_rows() {
     k_.for_each(row_span_.length, [&](const Size& row) {
       const Size source = whole_row(row);
-      for_vectors(k_, depth_span_, lanes_, [&](const Lanes& at) {
-        const Reg value =
-            k_.splat(Body(k_, graph_, at).evaluate(node_.operands[0], position_of(source, at.position)), lanes_);
-        k_.store(k_.advance(staged_, row * chunk_size_ + at.position - depth_span_.start), value);
+      for_row_vectors(k_, graph_, depth_, lanes_, [&](const Lanes& at, const Size& step) {
+        const Reg value = k_.splat(Body(k_, graph_, at).evaluate(node_.operands[0], position_of(source, step)), lanes_);
+        k_.store(k_.advance(staged_, row * staged_stride() + step), value);
       });
     });
   }
@@ -166,7 +188,7 @@ class ContractionGenerator {
 
   /// Where a row starts, or its chunk if it is one run.
   Reg row_address(const Size& row) {
-    if (!run_) return k_.advance(staged_, row * chunk_size_);
+    if (!run_) return k_.advance(staged_, row * staged_stride() + depth_span_.start);
     const Location start = *locate(row_span_.start + row, 0);
     return k_.advance(k_.buffer(start.input), start.offset + (has_several_runs() ? 0 : depth_span_.start));
   }
@@ -201,40 +223,63 @@ class ContractionGenerator {
     });
   }
 
-  /// A single row needs the widest tile to have enough sums to keep the multipliers busy.
-  void multiply_single_row(const Size& row) {
-    k_.for_each(ceil_div(column_span_.length, kWidestTile),
-                [&](const Size& strip) { multiply(row, 1, strip * kWidestTile, {.columns = kWidestTile}); });
-  }
+  /// Emits `body` for when `count`, which is at most 1, is positive. It gets a zero that keeps its addresses inside.
+  void when(const Size& count, const std::function<void(const Size& zero)>& body) { k_.for_each(count, body); }
 
-  /// Runs the tiles down one strip of columns. Between them they ask for the part of the panels that comes next, which
-  /// after the task's last strip is the first of the next task.
+  /// Runs the tiles down one strip of columns, and after the last strip their epilogue. Between them they ask for the
+  /// part of the panels that comes next, which after the task's last strip is the first of the next task.
   void multiply_strip(const Size& strip) {
     const Size& rows = row_span_.length;
     const Size pairs = ceil_div(rows, 2);
     const Size full_tiles = min(max(floor_div(pairs - 2 * mod(-pairs, 3), 3), 0), floor_div(rows, kTileRows));
-    const Size short_tiles = ceil_div(rows - full_tiles * kTileRows, kShortTileRows);
+    const Size tiles = full_tiles + ceil_div(rows - full_tiles * kTileRows, kShortTileRows);
 
     const int64_t strips = block_columns_ / tile_columns_;
     const Size next_chunk = chunk_ + floor_div(strip + 1, strips);
     const Size next_strip = mod(strip + 1, strips) + floor_div(next_chunk, chunks()) * strips;
     const Reg next = panel_address(next_strip * tile_columns_, mod(next_chunk, chunks()));
-    const Size stride = ceil_div(kPanelWidth, full_tiles + short_tiles);
-    const auto tile = [&](const Size& number, const Size& row, int height) {
-      const Reg prefetch = k_.advance(next, number * stride * depth_span_.length);
-      multiply(row, height, strip * tile_columns_,
-               {.columns = tile_columns_, .prefetch = prefetch, .prefetch_stride = stride});
-    };
-    k_.for_each(full_tiles, [&](const Size& number) { tile(number, number * kTileRows, kTileRows); });
-    k_.for_each(short_tiles, [&](const Size& number) {
-      tile(full_tiles + number, full_tiles * kTileRows + number * kShortTileRows, kShortTileRows);
+    const Size stride = ceil_div(kPanelWidth, tiles);
+    const bool few_weights = at_most(depth_ * columns_ * product(batch_shape_), kFewWeights) == Truth::yes;
+    const Size is_last_chunk = chunk_ + 2 - chunks();
+    const Size is_last = is_last_chunk + strip + 1 - strips_;
+
+    k_.for_each(tiles, [&](const Size& number) {
+      const Size is_full = min(max(full_tiles - number, 0), 1);
+      const Size first = number * kShortTileRows + min(number, full_tiles) * (kTileRows - kShortTileRows);
+      const Size height = min(kShortTileRows + is_full * (kTileRows - kShortTileRows), rows - first);
+      k_.for_each(height * max(is_last_chunk - strip, 0), [&](const Size& row) { prefetch_row(first + row); });
+      const TileOperands tile{.columns = tile_columns_,
+                              .prefetch = few_weights ? Reg{} : k_.advance(next, number * stride * depth_span_.length),
+                              .prefetch_stride = stride};
+      when(is_full, [&](const Size& zero) { multiply(first + zero, kTileRows, strip * tile_columns_, tile); });
+      when(several_ - is_full,
+           [&](const Size& zero) { multiply(first + zero, kShortTileRows, strip * tile_columns_, tile); });
+      // A single row needs the widest tile to have enough sums to keep the multipliers busy.
+      when(1 - several_, [&](const Size& zero) { multiply(zero, 1, strip * kWidestTile, {.columns = kWidestTile}); });
+      k_.for_each(height * max(is_last, 0), [&](const Size& row) { finish_row(first + row); });
     });
+  }
+
+  void prefetch_row(const Size& row) {
+    const Size target = whole_row(row);
+    k_.for_each(ceil_div(column_span_.length, kPanelWidth), [&](const Size& line) {
+      const Size column = k_.index(k_.value(column_span_.start + line * kPanelWidth), columns_);
+      prefetch_epilogue(k_, unit_, position_of(target, column), target);
+    });
+  }
+
+  /// The lanes of the epilogue. A long chain of arithmetic keeps the processor busier if two vectors go side by side.
+  int epilogue_lanes() const {
+    int cost = 0;
+    for (int32_t index = unit_.anchor.index; index < graph_.size(); ++index) cost += cost_of(graph_[{index}]);
+    const int wide = 2 * lanes_;
+    return cost >= kCostlyEpilogue && mod(columns_, wide) == 0 ? wide : lanes_;
   }
 
   void finish_row(const Size& row) {
     const Size target = whole_row(row);
-    for_vectors(k_, column_span_, lanes_, [&](const Lanes& at) {
-      const Reg sum = k_.load(k_.advance(sums_, row * block_columns_ + at.position - column_span_.start), lanes_);
+    for_vectors(k_, column_span_, epilogue_lanes(), [&](const Lanes& at) {
+      const Reg sum = k_.load(k_.advance(sums_, row * block_columns_ + at.position - column_span_.start), at.count);
       store_through_epilogue(k_, unit_, at, position_of(target, at.position), sum);
     });
   }
@@ -262,6 +307,8 @@ class ContractionGenerator {
   Size batch_;
   Span row_span_;
   Span column_span_;
+  Size several_;  ///< 1 if the block has several rows, else 0.
+  Size strips_;
   Size chunk_;
   Span depth_span_;
 };

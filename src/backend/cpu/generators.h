@@ -12,6 +12,9 @@ kernel::Kernel generate(const Unit& unit, const Target& target);
 
 /// Any mix of maps, views, gathers and reductions, in as many passes over each row as its reductions need.
 kernel::Kernel generate_loops(const Unit& unit, const Target& target);
+/// The same without passes, in squares that are computed along the axis `down` and stored along `across`, after which
+/// all sizes are 1.
+kernel::Kernel generate_transposing(const Unit& unit, const Target& target, int down, int across);
 /// A scan or a scatter, one element after another.
 kernel::Kernel generate_serial(const Unit& unit, const Target& target);
 /// The positions of each row's first elements in order, by a merge sort behind a filter.

@@ -3,6 +3,7 @@
 #include <bit>
 #include <utility>
 
+#include <optional>
 #include "backend/cpu/generators.h"
 #include "backend/cpu/ordered_rows.h"
 #include "kernel/body.h"
@@ -19,6 +20,35 @@ constexpr int64_t kTaskElements = 4096;
 constexpr int64_t kLongestScalarRow = 3;
 /// A value that several passes read is kept in scratch memory if an element costs at least this much.
 constexpr int kWorthKeeping = 8;
+
+/// The most rows that go by one vector of a filter's weights.
+constexpr int64_t kSlidingRows = 16;
+/// A reduction of more terms than this is no window, and reads from far apart.
+constexpr int64_t kMostTaps = 25;
+/// The vectors that go side by side down the columns of a long reduction, to read several lines at each place.
+constexpr int kColumnVectors = 4;
+
+bool has_node(const Graph& graph, const std::function<bool(const Node&)>& test) {
+  for (int32_t index = 0; index < graph.size(); ++index) {
+    if (test(graph[{index}])) return true;
+  }
+  return false;
+}
+
+/// The terms of the reductions across rows behind each element, if they are taken one inside another.
+Size terms_across_rows(const Graph& graph) {
+  std::vector<Size> terms;
+  for (int32_t index = 0; index < graph.size(); ++index) {
+    const Node& node = graph[{index}];
+    Size most = 1;
+    for (const NodeId operand : node.operands) {
+      if (estimate(terms[operand.index]) > estimate(most)) most = terms[operand.index];
+    }
+    const bool sums = node.op == Op::reduce && !is_row_reduction(node) && estimate(most) < INT32_MAX;
+    terms.push_back(sums ? most * min(graph.operand(node).shape()[node.axis()], kTaskElements) : most);
+  }
+  return terms[graph.outputs()[0].node.index];
+}
 
 /// The nodes that get a pass over the row before the last pass, in order: reductions, and values worth keeping.
 std::vector<NodeId> early_passes(const Graph& graph) {
@@ -56,7 +86,7 @@ std::vector<NodeId> early_passes(const Graph& graph) {
 }
 
 /// Walks the result by rows, where a row is its axes from `split` on. Each pass covers a block of rows before the next
-/// begins. A block is one row, unless a sum in order needs a row for each lane.
+/// begins. A block is one row, unless a sum in order needs a row for each lane, or a window slides from row to row.
 class LoopGenerator {
  public:
   LoopGenerator(const Unit& unit, const Target& target, const std::vector<NodeId>& early, int split)
@@ -68,11 +98,33 @@ class LoopGenerator {
         inner_(graph_[unit.anchor].shape().begin() + split, graph_[unit.anchor].shape().end()) {}
 
   Kernel run() {
+    const bool in_order = std::ranges::any_of(early_, [&](NodeId id) { return needs_order(graph_[id]); });
+    slides_ = !in_order && inner_.size() == 1 && !outer_.empty() && outer_.back() != 1 &&
+              at_most(inner_[0], kTaskElements) == Truth::yes &&
+              has_node(graph_, [](const Node& node) { return node.op == Op::window; });
+    if (slides_) {
+      slide();
+    } else {
+      walk(in_order);
+    }
+    return k_.finish();
+  }
+
+ private:
+  void walk(bool in_order) {
     const Size rows = product(outer_);
     const Size length = product(inner_);
-    const Size pieces = early_.empty() ? ceil_div(length, kTaskElements) : 1;
-    Size rows_per_task = max(floor_div(kTaskElements, max(work_per_row(), 1)), 1);
-    if (std::ranges::any_of(early_, [&](NodeId id) { return needs_order(graph_[id]); })) {
+    int lanes = at_most(length, kLongestScalarRow) == Truth::yes ? 1 : lanes_;
+    int64_t piece = kTaskElements;
+    Size work = work_per_row();
+    if (const Size terms = terms_across_rows(graph_); early_.empty() && estimate(terms) > kMostTaps) {
+      while (lanes < kColumnVectors * lanes_ && mod(length, 2 * lanes) == 0 && lanes > 1) lanes *= 2;
+      piece = kColumnVectors * kLogicalLanes;
+      work = min(work, piece) * min(terms, kTaskElements);
+    }
+    const Size pieces = early_.empty() ? ceil_div(length, piece) : 1;
+    Size rows_per_task = max(floor_div(kTaskElements, max(work, 1)), 1);
+    if (in_order) {
       // Where rows are few, a share for each thread matters more than full lanes.
       rows_per_task = max(rows_per_task, min(ceil_div(rows, thread_count()), lanes_));
       block_height_ = min(min(rows_per_task, max(rows, 1)), lanes_);
@@ -81,18 +133,35 @@ class LoopGenerator {
     const Span own_rows =
         piece_of(rows, rows_per_task, k_.index(k_.value(floor_div(task, pieces)), ceil_div(rows, rows_per_task)));
     const Span span =
-        pieces == 1 ? Span{length} : piece_of(length, kTaskElements, k_.index(k_.value(mod(task, pieces)), pieces));
+        pieces == 1 ? Span{length} : piece_of(length, piece, k_.index(k_.value(mod(task, pieces)), pieces));
 
     k_.for_each(ceil_div(own_rows.length, block_height_), [&](const Size& step) {
       const Span block = piece_of(own_rows.length, block_height_, step);
       block_ = {rows, own_rows.start + block.start, block.length};
       run_early_passes();
-      for_rows([&] { store_row(span, at_most(length, kLongestScalarRow) == Truth::yes ? 1 : lanes_); });
+      for_rows([&] { store_row(span, lanes); });
     });
-    return k_.finish();
   }
 
- private:
+  /// Takes blocks of rows that are neighbours in a line of an image.
+  void slide() {
+    const Shape lines(outer_.begin(), outer_.end() - 1);
+    const Size& width = outer_.back();
+    const Size segments = max(ceil_div(width, kSlidingRows), 1);
+    block_height_ = ceil_div(width, segments);
+    const Size blocks = product(lines) * segments;
+    const Size per_task = max(floor_div(kTaskElements, max(block_height_ * work_per_row(), 1)), 1);
+    const Span own = piece_of(blocks, per_task, k_.tasks(ceil_div(blocks, per_task)));
+    k_.for_each(own.length, [&](const Size& step) {
+      const Size block = k_.index(k_.value(own.start + step), blocks);
+      line_ = unflatten(k_.index(k_.value(floor_div(block, segments)), product(lines)), lines);
+      block_ = piece_of(width, block_height_, k_.index(k_.value(mod(block, segments)), segments));
+      run_early_passes();
+      if (!early_.empty()) return for_rows([&] { store_row({inner_[0]}, lanes_); });
+      for_block(inner_[0], [&](const Lanes& at) { store(at, at.position); });
+    });
+  }
+
   /// Gives what an early pass found for the row with this number in the block.
   using PassResult = std::function<Supplier(const Size&)>;
 
@@ -106,7 +175,9 @@ class LoopGenerator {
 
   void open_row(const Size& number) {
     number_ = number;
-    row_ = unflatten(k_.index(k_.value(block_.start + number), block_.extent), outer_);
+    const Size row = k_.index(k_.value(block_.start + number), block_.extent);
+    row_ = slides_ ? line_ : unflatten(row, outer_);
+    if (slides_) row_.push_back(row);
     for (const auto& [id, result] : passes_) supplied_[id] = result(number);
   }
 
@@ -117,12 +188,24 @@ class LoopGenerator {
     });
   }
 
+  /// Emits `body` for each vector of each row of the block. Under a window the rows change fastest, which leaves the
+  /// filter's weights in registers.
+  void for_block(const Size& length, const std::function<void(const Lanes&)>& body) {
+    if (!slides_) return for_rows([&] { for_vectors(k_, {length}, lanes_, body); });
+    for_vectors(k_, {length}, lanes_, [&](const Lanes& at) { for_rows([&] { body(at); }); });
+  }
+
+  void store(const Lanes& at, const Size& column) {
+    Position position = row_;
+    for (Size& coordinate : unflatten(column, inner_)) position.push_back(std::move(coordinate));
+    Body(k_, graph_, at, supplied_).store_result(position);
+  }
+
   void store_row(const Span& span, int lanes) {
-    for_vectors(k_, span, lanes, [&](const Lanes& at) {
-      Position position = row_;
-      for (Size& coordinate : unflatten(at.position, inner_)) position.push_back(std::move(coordinate));
-      Body(k_, graph_, at, supplied_).store_result(position);
-    });
+    if (span.length == span.extent && early_.empty())
+      return for_row_vectors(k_, graph_, span.extent, lanes,
+                             [&](const Lanes& at, const Size& column) { store(at, column); });
+    for_vectors(k_, span, lanes, [&](const Lanes& at) { store(at, at.position); });
   }
 
   Reg read(NodeId id, const Lanes& at) {
@@ -163,12 +246,12 @@ class LoopGenerator {
         return value;
       };
       // A value that is reduced straight away is kept in the same pass.
-      if (next + 1 < early_.size() && is_row_reduction(graph_[early_[next + 1]]) &&
+      if (!slides_ && next + 1 < early_.size() && is_row_reduction(graph_[early_[next + 1]]) &&
           graph_[early_[next + 1]].operands[0] == id) {
         const NodeId reduction = early_[++next];
         passes_[reduction] = reduce(graph_[reduction], keep);
       } else {
-        for_rows([&] { for_vectors(k_, {type.shape.back()}, lanes_, keep); });
+        for_block(type.shape.back(), keep);
       }
       passes_[id] = [this, kept, stride](const Size& number) -> Supplier {
         const Reg row = k_.advance(kept, number * stride);
@@ -187,7 +270,7 @@ class LoopGenerator {
       open_row(0);
       return [total = by_itself()](const Size&) { return everywhere(total); };
     }
-    const Reg totals = k_.scratch(node.type.dtype, lanes_);
+    const Reg totals = k_.scratch(node.type.dtype, max(block_height_, lanes_));
     if (needs_order(node)) {
       const auto open = [&](const Size& number) { open_row(number); };
       const bool is_first = !std::exchange(fetches_ahead_, true);
@@ -209,6 +292,8 @@ class LoopGenerator {
   Shape outer_;
   Shape inner_;
   Size block_height_ = 1;
+  bool slides_ = false;
+  Position line_;  ///< Where a block lies that slides.
   Span block_;
   bool fetches_ahead_ = false;  ///< Whether a pass does so already.
   std::map<NodeId, PassResult> passes_;
@@ -226,6 +311,21 @@ bool is_scattered(const Kernel& kernel) {
   });
 }
 
+bool has_gathers(const Kernel& kernel) {
+  return std::ranges::count(kernel.instructions, Opcode::gather, &Instruction::opcode) > 0;
+}
+
+/// The kernel that reads runs along another axis than `last`, if there is such an axis.
+std::optional<Kernel> transposing_kernel(const Unit& unit, const Target& target, int last) {
+  const Shape& shape = unit.graph[unit.anchor].shape();
+  for (int axis = last; axis-- > 0;) {
+    if (at_most(shape[axis], kLongestScalarRow) == Truth::yes) continue;
+    Kernel kernel = generate_transposing(unit, target, axis, last);
+    if (!has_gathers(kernel)) return kernel;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 Kernel generate_loops(const Unit& unit, const Target& target) {
@@ -238,11 +338,19 @@ Kernel generate_loops(const Unit& unit, const Target& target) {
   while (last > 0 && shape[last] == 1) --last;
   const bool long_rows =
       shape.empty() || (mod(shape[last], target.lanes()) == 0 && at_most(32, shape[last]) == Truth::yes);
-  for (int split = 0; split < last && !long_rows; ++split) {
+  const bool slides = has_node(unit.graph, [](const Node& node) { return node.op == Op::window; }) && !shape.empty() &&
+                      at_most(target.lanes(), shape[last]) == Truth::yes;
+  for (int split = 0; split < last && !long_rows && !slides; ++split) {
     Kernel kernel = LoopGenerator(unit, target, early, split).run();
     if (!is_scattered(kernel)) return kernel;
   }
-  return LoopGenerator(unit, target, early, last).run();
+  Kernel kernel = LoopGenerator(unit, target, early, last).run();
+  const auto moves_last_axis = [](const Node& node) {
+    return node.op == Op::transpose && node.integers.back() != node.type.rank() - 1;
+  };
+  if (last == 0 || !has_node(unit.graph, moves_last_axis)) return kernel;
+  if (!has_gathers(kernel) && at_most(shape[last], kLongestScalarRow) != Truth::yes) return kernel;
+  return transposing_kernel(unit, target, last).value_or(std::move(kernel));
 }
 
 }  // namespace tenon::cpu

@@ -58,7 +58,7 @@ void multiply_tile(Builder& k, const TileOperands& tile, const std::function<voi
   }
 }
 
-Size rows_per_task(const Size& rows, int64_t most, const Size& other_tasks) {
+Size rows_per_task(const Size& rows, const Size& most, const Size& other_tasks) {
   if (at_most(rows, 4 * kTileRows) == Truth::yes) return round_up(rows, kTileRows);
   const Size for_threads = min(ceil_div(2 * thread_count(), max(other_tasks, 1)), ceil_div(rows, 4 * kTileRows));
   return round_up(ceil_div(rows, max(max(ceil_div(rows, most), for_threads), 1)), kTileRows);

@@ -37,6 +37,6 @@ void multiply_tile(kernel::Builder& k, const TileOperands& tile,
 
 /// How many rows of `rows` each task takes, if `other_tasks` is the number of tasks for each block of rows. It is a
 /// multiple of `kTileRows` and at most `most`, and is smaller where the threads would otherwise lack work.
-Size rows_per_task(const Size& rows, int64_t most, const Size& other_tasks);
+Size rows_per_task(const Size& rows, const Size& most, const Size& other_tasks);
 
 }  // namespace tenon::cpu

@@ -79,15 +79,15 @@ class TransformGenerator {
   }
 
   void transform_column(const Size& column) {
-    for_vectors(k_, {channels_}, lanes_, [&](const Lanes& at) {
+    for_row_vectors(k_, graph_, channels_, lanes_, [&](const Lanes& at, const Size& channel) {
       Body body(k_, graph_, at);
       Regs line;
       for (int64_t row = 0; row < points_; ++row) {
-        const Position position = is_input_ ? in_image(row, column, at.position) : in_points(row, column, at.position);
+        const Position position = is_input_ ? in_image(row, column, channel) : in_points(row, column, channel);
         line.push_back(k_.splat(body.evaluate(node_.operands[0], position), lanes_));
       }
       const Regs results = transform(line);
-      for (int64_t row = 0; row < results.size(); ++row) k_.store(half_done(row, column, at.position), results[row]);
+      for (int64_t row = 0; row < results.size(); ++row) k_.store(half_done(row, column, channel), results[row]);
     });
   }
 
