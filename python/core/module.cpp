@@ -4,6 +4,7 @@
 
 #include "cli/main.h"
 #include "core/formula.h"
+#include "core/interface.h"
 #include "core/model.h"
 #include "core/text.h"
 #include "driver/machine.h"
@@ -48,6 +49,7 @@ void bind(nb::module_& module) {
   bind_error(module);
   bind_model(module);
   bind_formula(module);
+  bind_interface(module);
   module.def("run_command", run_command, "arguments"_a);
   module.def("measure_limits", limits, "threads"_a);
 }

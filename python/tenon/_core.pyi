@@ -69,6 +69,30 @@ class ProgramOptions:
     constants: dict[str, str]
     seed: int
 
+@final
+class Declaration:
+    name: str
+    type: str
+    shape: list[int | str | None] | None
+    denotations: list[str]
+    has_initializer: bool
+
+@final
+class Interface:
+    ir_version: int
+    inputs: list[Declaration]
+    outputs: list[Declaration]
+    producer_name: str
+    domain: str
+    description: str
+    version: int
+    graph_name: str
+    graph_description: str
+    metadata: dict[str, str]
+
+def read_interface(onnx: bytes) -> Interface: ...
+def read_file_interface(path: bytes) -> Interface: ...
+def onnx_operators() -> list[str]: ...
 def compile_file(path: bytes, options: Options, program: ProgramOptions) -> Model: ...
 def compile_bytes(onnx: bytes, options: Options, program: ProgramOptions) -> Model: ...
 def run_command(arguments: list[bytes]) -> int: ...

@@ -86,6 +86,11 @@ class Call {
   /// Adds the nodes of `body`, a subgraph of this node, applied to `arguments`, and gives its outputs.
   Results inline_graph(const GraphProto& body, const Results& arguments);
 
+  /// The outputs of the standard's operator `name` for `inputs`. It sees `attributes`, and those of this node that
+  /// `shared` names.
+  Results apply_standard(std::string_view name, Results inputs, const std::vector<AttributeProto>& attributes = {},
+                         std::initializer_list<std::string_view> shared = {});
+
   /// Throws an `Error` for an input or attribute that the operator did not ask for.
   void check_all_read() const;
 

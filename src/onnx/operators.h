@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string_view>
+#include <vector>
 
 #include "onnx/call.h"
 
@@ -27,6 +28,8 @@ class Operator {
 
 /// The operator, or null if it is not supported.
 const Operator* find_operator(std::string_view domain, std::string_view name);
+/// The name of every operator, in order.
+std::vector<std::string_view> operator_names();
 
 /// The families.
 std::span<const Operator> activation_operators();
@@ -37,6 +40,12 @@ std::span<const Operator> elementwise_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> linear_operators();
 std::span<const Operator> loss_operators();
+std::span<const Operator> microsoft_attention_operators();
+std::span<const Operator> microsoft_fused_operators();
+std::span<const Operator> microsoft_grouped_attention_operators();
+std::span<const Operator> microsoft_normalization_operators();
+std::span<const Operator> microsoft_quantized_operators();
+std::span<const Operator> microsoft_weight_operators();
 std::span<const Operator> movement_operators();
 std::span<const Operator> normalization_operators();
 std::span<const Operator> pooling_operators();
