@@ -37,6 +37,7 @@ std::span<const Operator> attention_operators();
 std::span<const Operator> control_operators();
 std::span<const Operator> creation_operators();
 std::span<const Operator> elementwise_operators();
+std::span<const Operator> feature_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> linear_operators();
 std::span<const Operator> loss_operators();
@@ -51,8 +52,12 @@ std::span<const Operator> normalization_operators();
 std::span<const Operator> pooling_operators();
 std::span<const Operator> quantization_operators();
 std::span<const Operator> reduction_operators();
+std::span<const Operator> region_operators();
 std::span<const Operator> resize_operators();
+std::span<const Operator> sampling_operators();
 std::span<const Operator> sequence_operators();
+std::span<const Operator> signal_operators();
 std::span<const Operator> sorting_operators();
+std::span<const Operator> training_operators();
 
 }  // namespace tenon::onnx

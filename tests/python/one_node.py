@@ -15,16 +15,14 @@ class Fixed:
 
 
 def node_model(operator, inputs, *, opset=22, outputs=1, free=False, domain="", **attributes):
-    """The model's bytes, and its feeds. `None` omits an input. With `free`, no size of an input is fixed."""
+    """The model's bytes, and its feeds. `None` omits an input. `free` names axes of free size, or all."""
     names = ["" if value is None else f"x{position}" for position, value in enumerate(inputs)]
     given = dict(zip(names, inputs, strict=True))
     feeds = {name: value for name, value in given.items() if isinstance(value, np.ndarray)}
-    ports = [
-        helper.make_tensor_value_info(
-            name, helper.np_dtype_to_tensor_dtype(value.dtype), [None] * value.ndim if free else value.shape
-        )
-        for name, value in feeds.items()
-    ]
+    ports = []
+    for name, value in feeds.items():
+        shape = [None if free is True or axis in (free or ()) else size for axis, size in enumerate(value.shape)]
+        ports.append(helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(value.dtype), shape))
     constants = [numpy_helper.from_array(v.array, name) for name, v in given.items() if isinstance(v, Fixed)]
     results = [f"y{position}" for position in range(outputs)]
     node = helper.make_node(operator, names, results, domain=domain, **attributes)

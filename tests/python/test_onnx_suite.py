@@ -12,7 +12,7 @@ import tenon
 
 NODE_CASES = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
 TRAPS = Path(__file__).resolve().parents[3] / "shared" / "cases" / "onnx_cases.py"
-LEAST_PASSING = 1381
+LEAST_PASSING = 1632
 REFUSAL = "not supported|only tensors are supported"
 TRAPS_REFUSED = {"nested_branches_capture_outer_values"}
 

@@ -17,6 +17,8 @@ using F = Function;
 constexpr int64_t kTaskElements = 2048;
 /// Each piece of a row ends this many bits further on than the one before.
 constexpr int64_t kGrowthBits = 2;
+/// Merging starts from runs of 2 to this power, which are sorted by comparing all pairs with vectors.
+constexpr int64_t kRunBits = 6;
 
 /// The integers whose order stands for that of `element`.
 DType key_type(DType element) {
@@ -40,10 +42,11 @@ class Sorter {
         length_(graph.operand(node).shape().back()),
         wanted_(k.value(node.shape().back())),
         key_type_(key_type(graph.operand(node).type.dtype)),
-        half_(length_ + 1),
+        half_(length_ + lanes),
         keys_(k.scratch(key_type_, 2 * half_)),
         positions_(k.scratch(DType::i64, 2 * half_)),
-        staged_(k.scratch(key_type_, lanes)) {}
+        staged_(k.scratch(key_type_, lanes)),
+        ranks_(k.scratch(DType::i32, lanes)) {}
 
   /// Sorts the row in which `position` lies.
   void sort_row(Position position) {
@@ -55,7 +58,7 @@ class Sorter {
       const Reg growth = k_.apply(F::multiply, {piece, k_.value(kGrowthBits)});
       const Reg end = least(k_.apply(F::shift_left, {k_.value(first), growth}), k_.value(length_));
       const Span span{length_, k_.index(state[2], half_), k_.index(minus(end, state[2]), half_)};
-      const Candidates sorted = merge_sort(admit({state[0], state[1]}, position, span));
+      const Candidates sorted = merge_sort(sort_runs(admit({state[0], state[1]}, position, span)));
       return Regs{sorted.base, sorted.count, end};
     });
     k_.for_each(node_.shape().back(), [&](const Size& place) {
@@ -73,6 +76,10 @@ class Sorter {
   Reg less(Reg a, Reg b) { return k_.apply(F::less, {a, b}); }
   Reg as_count(Reg condition) { return k_.convert(F::cast, condition, DType::i64); }
   Reg at(Reg array, Reg offset) { return k_.advance(array, k_.index(offset, 2 * half_ + 2)); }
+
+  void move(Reg from, Reg to) {
+    for (const Reg array : {keys_, positions_}) k_.store(at(array, to), k_.load(at(array, from), 1));
+  }
 
   /// A loop of at most the row's length, counted by a register.
   Regs repeat(Reg count, const Regs& initial, const std::function<Regs(Reg, const Regs&)>& body) {
@@ -122,19 +129,46 @@ class Sorter {
     return {best.base, minus(grown, best.base)};
   }
 
-  /// The first of the candidates, in order. Each pass merges pairs of runs into the other half of the scratch memory.
-  Candidates merge_sort(const Candidates& all) {
-    const Reg base = repeat(ceil_log2(all.count), {all.base}, [&](Reg pass, const Regs& source) {
-      const Reg width = k_.apply(F::shift_left, {k_.value(1), pass});
-      const Reg destination = minus(k_.value(half_), source[0]);
-      const Reg pairs = plus(k_.apply(F::shift_right, {plus(all.count, -1), plus(pass, 1)}), 1);
-      repeat(pairs, {}, [&](Reg pair, const Regs&) {
-        const Reg offset = k_.apply(F::shift_left, {pair, plus(pass, 1)});
-        merge(plus(source[0], offset), width, plus(source[0], all.count), plus(destination, offset));
+  /// The candidates in sorted runs, in the other half of the scratch memory. Each counts those that come before it.
+  Candidates sort_runs(const Candidates& all) {
+    const Reg destination = minus(k_.value(half_), all.base);
+    const auto narrow = [&](Reg number) { return k_.convert(F::cast, number, DType::i32); };
+    repeat(k_.apply(F::divide, {plus(all.count, lanes_ - 1), k_.value(lanes_)}), {}, [&](Reg vector, const Regs&) {
+      const Reg start = k_.apply(F::multiply, {vector, k_.value(lanes_)});
+      const Reg run = k_.apply(F::bit_and, {start, k_.value(-(1 << kRunBits))});
+      const Reg own = k_.load(at(keys_, plus(all.base, start)), lanes_);
+      const Reg places = plus(k_.lane_numbers(DType::i32, lanes_), narrow(minus(start, run)));
+      const Reg length = least(minus(all.count, run), k_.value(1 << kRunBits));
+      k_.store(ranks_, repeat(length, {k_.constant(DType::i32, 0, lanes_)}, [&](Reg place, const Regs& ranks) {
+                 const Reg other = k_.load(at(keys_, plus(plus(all.base, run), place)), 1);
+                 const Reg wins_tie = k_.both(k_.apply(F::equal, {other, own}), less(narrow(place), places));
+                 return Regs{plus(ranks[0], narrow(k_.apply(F::bit_or, {less(other, own), wins_tie})))};
+               })[0]);
+      return repeat(least(minus(all.count, start), k_.value(lanes_)), {}, [&](Reg lane, const Regs&) {
+        const Reg rank = k_.convert(F::cast, k_.load(at(ranks_, lane), 1), DType::i64);
+        move(plus(plus(all.base, start), lane), plus(plus(destination, run), rank));
         return Regs{};
       });
-      return Regs{destination};
-    })[0];
+    });
+    return {destination, all.count};
+  }
+
+  /// The first of the candidates, in order. Each pass merges pairs of runs into the other half of the scratch memory.
+  Candidates merge_sort(const Candidates& all) {
+    const Reg base =
+        repeat(k_.apply(F::max, {plus(ceil_log2(all.count), -kRunBits), k_.value(0)}), {all.base},
+               [&](Reg turn, const Regs& source) {
+                 const Reg pass = plus(turn, kRunBits);
+                 const Reg width = k_.apply(F::shift_left, {k_.value(1), pass});
+                 const Reg destination = minus(k_.value(half_), source[0]);
+                 const Reg pairs = plus(k_.apply(F::shift_right, {plus(all.count, -1), plus(pass, 1)}), 1);
+                 repeat(pairs, {}, [&](Reg pair, const Regs&) {
+                   const Reg offset = k_.apply(F::shift_left, {pair, plus(pass, 1)});
+                   merge(plus(source[0], offset), width, plus(source[0], all.count), plus(destination, offset));
+                   return Regs{};
+                 });
+                 return Regs{destination};
+               })[0];
     return {base, least(all.count, wanted_)};
   }
 
@@ -152,9 +186,7 @@ class Sorter {
       const Reg step = as_count(k_.both(wins, less(next[1], right_end)));
       // A select here would be turned into a branch, which is mispredicted half of the time.
       const Reg chosen = plus(next[0], k_.apply(F::multiply, {minus(next[1], next[0]), step}));
-      for (const Reg array : {keys_, positions_}) {
-        k_.store(at(array, plus(destination, turn)), k_.load(at(array, chosen), 1));
-      }
+      move(chosen, plus(destination, turn));
       return Regs{minus(plus(next[0], 1), step), plus(next[1], step)};
     });
   }
@@ -166,10 +198,11 @@ class Sorter {
   Size length_;
   Reg wanted_;
   DType key_type_;
-  Size half_;  ///< Where the second half of the scratch memory starts. A run's end may be read, so each has one spare.
+  Size half_;  ///< Where the second half of the scratch memory starts. Each has a spare vector at its end.
   Reg keys_;
   Reg positions_;
   Reg staged_;
+  Reg ranks_;
 };
 
 }  // namespace

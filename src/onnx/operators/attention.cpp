@@ -49,6 +49,13 @@ Value mask_scores(Call& call, Value scores, const Size& past) {
   return scores;
 }
 
+/// The product of each query with each key, by the node's scale.
+Value scaled_products(Call& call, Value q, Value k) {
+  const Value products = matmul(widen(q), transpose(repeat_heads(widen(k), q.size(1))));
+  return call.has("scale") ? products * call.real("scale")
+                           : products * (1 / sqrt(cast(size_value(call.graph(), q.size(3)), products.dtype())));
+}
+
 Results attend(Call& call) {
   const Value q = split_heads(call.floats(0), call.integer("q_num_heads", 0));
   Value k = split_heads(call.floats(1), call.integer("kv_num_heads", 0));
@@ -57,10 +64,7 @@ Results attend(Call& call) {
   if (call.has(4)) k = concat({call.input(4), k}, 2);
   if (call.has(5)) v = concat({call.input(5), v}, 2);
 
-  const Value products = matmul(widen(q), transpose(repeat_heads(widen(k), q.size(1))));
-  const Value scaled = call.has("scale")
-                           ? products * call.real("scale")
-                           : products * (1 / sqrt(cast(size_value(call.graph(), q.size(3)), products.dtype())));
+  const Value scaled = scaled_products(call, q, k);
   const double cap = call.real("softcap", 0);
   const Value capped = cap > 0 ? tanh(scaled / cap) * cap : scaled;
   const Value masked = mask_scores(call, capped, k.size(2) - new_keys);
@@ -74,6 +78,25 @@ Results attend(Call& call) {
   const int64_t stage = call.integer("qk_matmul_output_mode", 0);
   if (stage < 0 || stage >= std::ssize(stages)) fail("its qk_matmul_output_mode must be 0 to 3, but is {}", stage);
   return {join_heads(cast(y, q.dtype()), call.input(0)), k, v, cast(stages[stage], q.dtype())};
+}
+
+/// `x` after the node's subgraph `name`, if it has one.
+Value modified(Call& call, std::string_view name, Value x) {
+  if (!call.has(name)) return x;
+  const Results results = call.inline_graph(call.subgraph(name), {x});
+  const Value* y = results.size() == 1 ? std::get_if<Value>(results.data()) : nullptr;
+  if (y == nullptr || y->dtype() != x.dtype()) fail("its {} must give one {}", name, to_string(x.type()));
+  return broadcast_to(*y, x.shape());
+}
+
+Value attend_flexibly(Call& call) {
+  const Value q = split_heads(call.floats(0), 0);
+  const Value v = widen(split_heads(call.floats(2), 0));
+  const Value products = scaled_products(call, q, split_heads(call.floats(1), 0));
+  const DType precision =
+      call.has("softmax_precision") ? dtype_of(call.integer("softmax_precision")) : products.dtype();
+  const Value weights = modified(call, "prob_mod", softmax(modified(call, "score_mod", cast(products, precision)), -1));
+  return cast(matmul(cast(weights, v.dtype()), repeat_heads(v, q.size(1))), q.dtype());
 }
 
 Value rotary_embedding(Call& call) {
@@ -95,6 +118,7 @@ Value rotary_embedding(Call& call) {
 constexpr Operator kOperators[] = {
     {"Attention", attend},
     {"RotaryEmbedding", rotary_embedding},
+    {"ai.onnx.preview.FlexAttention", attend_flexibly},
 };
 
 }  // namespace

@@ -59,6 +59,11 @@ Value is_infinite(Call& call) {
   return found;
 }
 
+Value error_function(Call& call) {
+  const Value x = call.input();
+  return is_integer(x.dtype()) ? cast(erf(cast(x, DType::f64)), x.dtype()) : erf(x);
+}
+
 Value clip(Call& call) {
   Value x = call.input();
   if (call.opset() < 11) {
@@ -132,7 +137,7 @@ constexpr Operator kOperators[] = {
     {"Cosh", [](Call& call) { return cosh(call.floats()); }},
     {"Div", binary<Function::divide>},
     {"Equal", binary<Function::equal>},
-    {"Erf", unary<Function::erf>},
+    {"Erf", error_function},
     {"Exp", unary<Function::exp>},
     {"Floor", unary<Function::floor>},
     {"Greater", [](Call& call) { return call.input(0) > call.input(1); }},

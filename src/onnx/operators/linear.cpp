@@ -9,6 +9,7 @@
 #include "ops/elementwise.h"
 #include "ops/layers.h"
 #include "ops/movement.h"
+#include "ops/neural.h"
 #include "support/error.h"
 
 namespace tenon::onnx {
@@ -64,7 +65,24 @@ Value transposed_convolution(Call& call) {
   return with_bias(call, conv_transpose(x, weights, convolution));
 }
 
+Results causal_convolution(Call& call) {
+  const Value x = call.floats();
+  const Value weights = widen(call.floats(1));
+  if (x.rank() != 3 || weights.rank() != 3)
+    fail("cannot convolve {} with weights {}", to_string(x.type()), to_string(weights.type()));
+  const Size kept = weights.size(2) - 1;
+  const Value past = call.has(3) ? with_size(call.input(3), 2, kept, "its state has {0} positions, but needs {1}")
+                                 : fill(call.graph(), Scalar::of(x.dtype(), 0), {x.size(0), x.size(1), kept});
+  const Value whole = concat({past, x}, 2);
+  const int64_t channels = call.constants(size_value(call.graph(), weights.size(0)), "number of channels")[0];
+  const Value filters = with_size(weights, 1, 1, "each filter must read one channel, not {0}");
+  const Value y = with_bias(call, conv(widen(whole), filters, {{1}, {1}, {0}, {0}, channels}));
+  return {call.choice("activation", {"none", "silu", "swish"}) == "none" ? y : silu(y),
+          slice(whole, 2, {x.size(2), kept})};
+}
+
 constexpr Operator kOperators[] = {
+    {"CausalConvWithState", causal_convolution},
     {"Conv", convolution},
     {"ConvTranspose", transposed_convolution},
     {"Einsum", [](Call& call) { return einsum(call.text("equation"), call.inputs()); }},

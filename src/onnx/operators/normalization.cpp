@@ -67,26 +67,34 @@ Value scale_groups(Call& call, Value unit, const Size& groups) {
 }
 
 Results batch_normalization(Call& call) {
-  if (!call.flag("spatial", true)) fail("statistics for each position (spatial = 0) are not supported");
   const Value given = call.floats();
-  const Value x = widen(given.rank() == 1 ? unsqueeze(given, 1) : given);
+  const bool is_spatial = call.flag("spatial", true);
+  // Without `spatial`, each position has statistics of its own, as if it were a channel.
+  const Value x = widen(
+      given.rank() == 1 || !is_spatial ? merge_axes(given, resolve_axis(0, given.rank()) + 1, given.rank()) : given);
+  const auto operand = [&](size_t position) {
+    const Value vector = cast(call.input(position), x.dtype());
+    return is_spatial ? vector : merge_axes(vector, 0, vector.rank());
+  };
   const double epsilon = call.real("epsilon", kEpsilon);
   const double momentum = call.real("momentum", 0.9);
   const auto normalised = [&](Value centre, Value variance) {
-    const Value y = batch_norm(x, {centre, variance, call.input(1), call.input(2)}, epsilon);
+    const Value y = batch_norm(x, {centre, variance, operand(1), operand(2)}, epsilon);
     return reshape(cast(y, given.dtype()), given.shape());
   };
-  const Value running_mean = cast(call.input(3), x.dtype());
-  const Value running_variance = cast(call.input(4), x.dtype());
-  if (!call.flag("training_mode")) return {normalised(running_mean, running_variance)};
+  // Before opset 14, a node trains if it names more outputs.
+  if (!(call.opset() < 14 ? call.wants(1) : call.flag("training_mode"))) return {normalised(operand(3), operand(4))};
 
   Along others{all_axes(x)};
   std::erase(others.axes, 1);
   const Value centre = mean(x, others);
   const Value deviation = x - per_channel(centre, x);
   const Value variance = mean(deviation * deviation, others);
-  return {normalised(centre, variance), cast(running_mean * momentum + centre * (1 - momentum), call.input(3).dtype()),
-          cast(running_variance * momentum + variance * (1 - momentum), call.input(4).dtype())};
+  const auto like = [&](size_t position, Value statistic) {
+    return reshape(cast(statistic, call.input(position).dtype()), call.input(position).shape());
+  };
+  return {normalised(centre, variance), like(3, operand(3) * momentum + centre * (1 - momentum)),
+          like(4, operand(4) * momentum + variance * (1 - momentum)), like(3, centre), like(4, variance)};
 }
 
 /// The image of which x[n, groups, members] is a reshape with whole channels in each group, or else `x`. This is how
