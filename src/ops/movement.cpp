@@ -20,7 +20,7 @@ std::vector<int64_t> identity_order(int rank) {
 /// If `size` is `min(whole, limit)`, as a slice of a table gives, returns the limit.
 std::optional<Size> limit_on(const Size& size, const Size& whole) {
   const Atom* atom = size.atom();
-  if (atom == nullptr || atom->kind != Atom::Kind::min) return std::nullopt;
+  if (atom == nullptr || atom->kind != Atom::Kind::min || whole == 1) return std::nullopt;
   if (atom->operands[0] == whole) return atom->operands[1];
   return atom->operands[1] == whole ? std::optional(atom->operands[0]) : std::nullopt;
 }

@@ -61,6 +61,8 @@ void add_sorts(OperatorCases& cases) {
   cases.push_back({"argsort_unsigned", sorting({}), {list(u8, {255, 1, 128})}, list(i64, {1, 2, 0})});
   cases.push_back({"argsort_signed", sorting({}), {list(i8, {127, -128, 0})}, list(i64, {1, 2, 0})});
   cases.push_back({"argsort_nothing", sorting({}), {counting({2, 0})}, tensor(i64, {2, 0}, {})});
+  const auto first_plus = [](Values x) { return argsort(x[0], {.count = min(x[0].size(0), 1)}) + reshape(x[1], {1}); };
+  cases.push_back({"at_most_one_broadcast_with_one", first_plus, {list(f32, {}), list(i64, {5})}, list(i64, {})});
   cases.push_back({"top_of_columns", sorting({0, true, 1}), {counting({3, 2})}, tensor(i64, {1, 2}, {2, 2})});
   cases.push_back({"top_of_rising", sorting({0, true, 3}), {counting({1000})}, list(i64, {999, 998, 997})});
 }
