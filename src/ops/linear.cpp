@@ -20,6 +20,7 @@ Value with_batch(Value x, Shape batch) {
 }  // namespace
 
 Value contract(Value a, Value b) {
+  if (is_small(a.dtype())) fail("a product is not defined for {}", name_of(a.dtype()));
   if (is_half(a.dtype())) return cast(contract(widen(a), widen(b)), a.dtype());
   Type type = a.type();
   type.shape.back() = b.size(-1);

@@ -124,6 +124,9 @@ def test_movement(name):
     assert_same(run_node("Pad", [x, Fixed([1, 2, 0, 3])])[0], np.pad(x, [(1, 0), (2, 3)]))
     with pytest.raises(tenon.Error, match="add is not defined for"):
         run_node("Add", [x, x])
+    for operator, inputs in [("MatMul", [x, x.T]), ("Conv", [x[None], x[None]])]:
+        with pytest.raises(tenon.Error, match="product is not defined for"):
+            run_node(operator, inputs)
 
 
 def test_bits_are_read_only_at_the_same_width():

@@ -79,10 +79,10 @@ Value affine_grid(Call& call) {
   for (int axis = 0; axis < axes; ++axis) {
     const Size& size = sizes[2 + axis];
     graph.require({0, Relation::at_most, size, "a size cannot be {1}"});
-    const Value twice = 2 * cast(count_along(graph, size, 1 + axis, axes + 2), theta.dtype());
-    const Value at = call.flag("align_corners") ? twice / number(graph, max(size - 1, 1), theta.dtype())
-                                                : (twice + 1) / number(graph, size, theta.dtype());
-    grid = grid + coefficient(axes - 1 - axis) * (at - 1);
+    const Value offset = count_along(graph, size, 1 + axis, axes + 2) * 2 - size_value(graph, size - 1);
+    const Value at = cast(offset, theta.dtype()) /
+                     number(graph, call.flag("align_corners") ? max(size - 1, 1) : size, theta.dtype());
+    grid = grid + coefficient(axes - 1 - axis) * at;
   }
   return cast(grid, call.input().dtype());
 }
@@ -148,51 +148,58 @@ Value deformable_convolution(Call& call) {
   return cast(call.has(3) ? y + per_channel(widen(call.input(3)), y) : y, call.input().dtype());
 }
 
+/// Along one axis of an image, the taps of blocks that fall on each pixel, as [candidates, pixels...].
+struct Cover {
+  Value exists;
+  Value tap;
+  Value block;
+  Size blocks;
+};
+
+Cover cover_of(Graph& graph, const Convolution& sliding, int axis, const Size& pixels, const Size& taps) {
+  const int rank = 1 + static_cast<int>(sliding.strides.size());
+  const int64_t stride = sliding.strides[axis];
+  const int64_t dilation = sliding.dilations[axis];
+  const Size room = pixels + sliding.before[axis] + sliding.after[axis] - (taps - 1) * dilation;
+  graph.require({1, Relation::at_most, min(min(room, taps), pixels + 1), "its blocks do not fit the image"});
+  const Value place = count_along(graph, pixels, 1 + axis, rank) + size_value(graph, sliding.before[axis]);
+  const Value step = size_value(graph, stride);
+  // Without dilation, only one tap in each stride can fall on a pixel.
+  const Value tap = dilation == 1 ? remainder(place, step) + count_along(graph, ceil_div(taps, stride), 0, rank) * step
+                                  : count_along(graph, taps, 0, rank);
+  const Value start = place - tap * size_value(graph, dilation);
+  const Value exists = (tap < size_value(graph, taps)) & (start >= 0) & (start < size_value(graph, room)) &
+                       is_equal(remainder(start, step), 0);
+  return {exists, tap, start / step, ceil_div(room, stride)};
+}
+
 /// Each pixel gathers from the blocks that cover it, so that nothing is scattered.
 Value columns_to_image(Call& call) {
   Graph& graph = call.graph();
-  const Shape image = call.sizes(call.input(1), "image shape");
+  const Value given = call.input();
+  Shape image = call.sizes(call.input(1), "image shape");
   const Shape block = call.sizes(call.input(2), "block shape");
   if (image.empty() || block.size() != image.size())
     fail("its blocks {} do not fit images {}", to_string(block), to_string(image));
   const int axes = static_cast<int>(image.size());
   const Convolution sliding = explicit_sliding(call, axes);
+  // The axes of taps and of blocks are not interleaved, so each axis scales its own offsets, and they are only added.
   Taps taps = whole_pixels(fill(graph, Scalar::of(DType::i64, 0), Shape(axes, 1)), 1);
-  Shape interleaved;
+  Size tap_stride = given.size(2);
   Size blocks = 1;
-  for (int axis = 0; axis < axes; ++axis) {
-    const int64_t stride = sliding.strides[axis];
-    const int64_t dilation = sliding.dilations[axis];
-    const Size room = image[axis] + sliding.before[axis] + sliding.after[axis] - (block[axis] - 1) * dilation;
-    graph.require(
-        {1, Relation::at_most, min(min(room, block[axis]), image[axis] + 1), "its blocks do not fit the image"});
-    const Size count = ceil_div(room, stride);
-    const Value place = count_along(graph, image[axis], 1 + axis, 1 + axes) + size_value(graph, sliding.before[axis]);
-    const Value step = size_value(graph, stride);
-    // Without dilation, only one tap in each stride can fall on a pixel.
-    const Value tap =
-        dilation == 1 ? remainder(place, step) + count_along(graph, ceil_div(block[axis], stride), 0, 1 + axes) * step
-                      : count_along(graph, block[axis], 0, 1 + axes);
-    const Value start = place - tap * size_value(graph, dilation);
-    const Value covers = (tap < size_value(graph, block[axis])) & (start >= 0) & (start < size_value(graph, room)) &
-                         is_equal(remainder(start, step), 0);
-    taps = taps *
-           Taps{where(covers, tap * size_value(graph, count) + start / step, -1), std::nullopt, block[axis] * count};
-    interleaved.push_back(count);
-    blocks = blocks * count;
+  for (int axis = axes; axis-- > 0;) {
+    const Cover cover = cover_of(graph, sliding, axis, image[axis], block[axis]);
+    const Value offsets = cover.tap * size_value(graph, tap_stride) + cover.block * size_value(graph, blocks);
+    taps = Taps{where(cover.exists, offsets, -1), std::nullopt, 1} * taps;
+    tap_stride = tap_stride * block[axis];
+    blocks = blocks * cover.blocks;
   }
-  const Value given = call.input();
+  taps.extent = product(block) * blocks;
   const Size channels = floor_div(given.size(1), product(block));
-  const Size planes = given.size(0) * channels;
-  Shape split = {planes};
-  for (const Shape& part : {block, interleaved}) split.insert(split.end(), part.begin(), part.end());
-  Integers order;
-  for (int axis = 1; axis <= axes; ++axis) order.insert(order.end(), {axis, axes + axis});
-  order.push_back(0);
   const Value columns = shaped(given, {given.size(0), channels * product(block), blocks}, "input");
-  Shape shape = {given.size(0), channels};
-  shape.insert(shape.end(), image.begin(), image.end());
-  return reshape(move_axis(sample(permute(reshape(columns, split), order), taps), -1, 0), shape);
+  const Value planes = reshape(columns, {given.size(0) * channels, taps.extent});
+  image.insert(image.begin(), {given.size(0), channels});
+  return reshape(move_axis(sample(transpose(planes), taps), -1, 0), image);
 }
 
 constexpr Operator kOperators[] = {
