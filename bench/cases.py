@@ -64,6 +64,14 @@ class Segmenter:
 
 
 @dataclass(frozen=True)
+class Vocoder:
+    """A seeded HiFi-GAN that starts with this many channels, and halves them each time that it lengthens by a rate."""
+
+    width: int
+    rates: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Published:
     """An ONNX file on Hugging Face."""
 
@@ -85,7 +93,7 @@ class Model:
     """An ONNX file, and the PyTorch module that says what it must compute."""
 
     name: str
-    module: Pretrained | Perceptron | Untrained | Segmenter
+    module: Pretrained | Perceptron | Untrained | Segmenter | Vocoder
     onnx: Published | Exported
     inputs: Mapping[str, Input]
     outputs: tuple[str, ...]
@@ -218,6 +226,27 @@ UNET = Model(
     ("scores",),
 )
 
+REGNET = Model(
+    "regnet",
+    Untrained(
+        "RegNetForImageClassification",
+        {"depths": [1, 3, 6, 6], "hidden_sizes": [48, 104, 208, 440], "groups_width": 8, "num_labels": 1000},
+    ),
+    Exported("torchscript"),
+    IMAGE,
+    ("logits",),
+)
+CONVNEXT = Model(
+    "convnext",
+    Untrained("ConvNextForImageClassification", {"layer_scale_init_value": 0.5, "num_labels": 1000}),
+    Exported("torchscript"),
+    IMAGE,
+    ("logits",),
+)
+VOCODER = Model(
+    "vocoder", Vocoder(256, (8, 8, 4)), Exported("torchscript"), {"frames": Input(("batch", 192, "time"))}, ("sound",)
+)
+
 CASES = (
     Case(MINILM, {"batch": 1, "length": 16}),
     Case(MINILM, {"batch": 1, "length": 128}),
@@ -232,4 +261,7 @@ CASES = (
     Case(RESNET50, {"batch": 8}, suite="convolutions"),
     Case(MOBILENET, {"batch": 1}, suite="convolutions"),
     Case(UNET, {"batch": 1, "height": 256, "width": 256}, suite="convolutions"),
+    Case(REGNET, {"batch": 1}, suite="convolutions"),
+    Case(CONVNEXT, {"batch": 1}, suite="convolutions"),
+    Case(VOCODER, {"batch": 1, "time": 200}, suite="convolutions"),
 )

@@ -42,6 +42,37 @@ class UNet(nn.Module):  # type: ignore[misc]
         return self.head(features)
 
 
+class Receptive(nn.Module):  # type: ignore[misc]
+    """The mean of three chains of residual, dilated convolutions along time."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.chains = nn.ModuleList(
+            nn.ModuleList(nn.Conv1d(width, width, taps, dilation=gap, padding=gap * (taps // 2)) for gap in gaps)
+            for taps, gaps in [(3, (1, 2)), (5, (2, 6)), (7, (3, 12))]
+        )
+
+    def forward(self, signal: torch.Tensor) -> torch.Tensor:
+        """A signal of the same shape."""
+        results = []
+        for chain in self.chains:
+            result = signal
+            for layer in chain:
+                result = result + layer(nn.functional.leaky_relu(result, 0.1))
+            results.append(result)
+        return sum(results[1:], results[0]) / len(results)
+
+
+def vocoder(features: int, width: int, rates: Sequence[int]) -> nn.Module:
+    """Turns frames of features into sound, as the generator of HiFi-GAN does."""
+    layers = [nn.Conv1d(features, width, 7, padding=3)]
+    for rate in rates:
+        lengthen = nn.ConvTranspose1d(width, width // 2, 2 * rate, rate, rate // 2)
+        width //= 2
+        layers += [nn.LeakyReLU(0.1), lengthen, Receptive(width)]
+    return nn.Sequential(*layers, nn.LeakyReLU(), nn.Conv1d(width, 1, 7, padding=3, bias=False), nn.Tanh())
+
+
 def calibrate(network: nn.Module, run: Callable[[], object]) -> None:
     """Draws the batch norms' gains and shifts, and takes their statistics from `run`, so activations stay near 1."""
     for layer in network.modules():

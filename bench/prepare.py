@@ -13,7 +13,7 @@ import torch
 import transformers
 
 from bench import networks
-from bench.cases import CASES, Case, Exported, Model, Perceptron, Pretrained, Published, Segmenter, Untrained
+from bench.cases import CASES, Case, Exported, Model, Perceptron, Pretrained, Published, Segmenter, Untrained, Vocoder
 
 
 class Entry(torch.nn.Module):  # type: ignore[misc]
@@ -29,6 +29,9 @@ class Entry(torch.nn.Module):  # type: ignore[misc]
             self.inner = torch.nn.Sequential(*itertools.chain(*layers))[:-1]
         elif isinstance(source, Segmenter):
             self.inner = networks.UNet(source.widths, source.classes)
+        elif isinstance(source, Vocoder):
+            (frames,) = model.inputs.values()
+            self.inner = networks.vocoder(int(frames.axes[1]), source.width, source.rates)
         elif isinstance(source, Untrained):
             loader = getattr(transformers, source.loader)
             self.inner = loader(loader.config_class(**source.configuration))
@@ -44,7 +47,7 @@ class Entry(torch.nn.Module):  # type: ignore[misc]
     def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
         """The model's outputs, in order."""
         source = self.model.module
-        if isinstance(source, Perceptron | Segmenter):
+        if isinstance(source, Perceptron | Segmenter | Vocoder):
             return (self.inner(*inputs),)
         options = source.options if isinstance(source, Pretrained) else {}
         results = self.inner(**dict(zip(self.model.inputs, inputs, strict=True)), **options)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <set>
 #include "plan/rows.h"
 #include "support/error.h"
 #include "support/hash.h"
@@ -230,12 +231,14 @@ Position Body::indexed_position(NodeId id, const Position& position, size_t firs
   return source;
 }
 
-void for_row_vectors(Builder& k, const Graph& graph, const Size& length, int lanes,
+void for_row_vectors(Builder& k, const Graph& graph, NodeId id, int lanes,
                      const std::function<void(const Lanes&, const Size&)>& body) {
+  const Size& length = graph[id].shape().back();
   Shape parts;
   int64_t cost = 0;
-  for (int32_t index = 0; index < graph.size(); ++index) {
-    const Node& node = graph[{index}];
+  for (std::set<NodeId> waiting = {id}; !waiting.empty();) {
+    const Node& node = graph[waiting.extract(std::prev(waiting.end())).value()];
+    if (node.op != Op::call) waiting.insert(node.operands.begin(), node.operands.end());
     if (node.op == Op::concat && node.axis() == node.type.rank() - 1 && node.shape().back() == length) {
       parts.clear();
       for (const NodeId part : node.operands) parts.push_back(graph[part].shape().back());

@@ -55,9 +55,9 @@ class Body {
   std::unordered_map<uint64_t, Reg> known_;
 };
 
-/// Emits `body` for the vectors of a row of `length`, giving it the column of the first lane. Where the graph joins
-/// such rows from parts, each part gets a loop, in which no other part is looked at. So any vector may be masked.
-void for_row_vectors(Builder& k, const Graph& graph, const Size& length, int lanes,
+/// Emits `body` for the vectors of a row of `id`, giving it the column of the first lane. Where such rows are joined
+/// from parts on the way, each part gets a loop, in which no other part is looked at. So any vector may be masked.
+void for_row_vectors(Builder& k, const Graph& graph, NodeId id, int lanes,
                      const std::function<void(const Lanes& at, const Size& column)>& body);
 
 /// An element of one of the unit's inputs.

@@ -1,6 +1,7 @@
 #include "kernel/epilogue.h"
 
 #include <algorithm>
+#include "plan/rows.h"
 
 namespace tenon::kernel {
 namespace {
@@ -63,6 +64,13 @@ void for_each_task(Builder& k, const Unit& unit, const Shape& grid, int lanes,
   const Size task = k.tasks(count + 1);
   k.for_each(1 - min(task, 1), [&](const Size&) { write_padding(k, unit.graph, result, lanes); });
   k.for_each(min(task, 1), [&](const Size& once) { run(k.index(k.value(task - 1 + once), count)); });
+}
+
+int epilogue_lanes(const Unit& unit, int lanes) {
+  constexpr int kCostly = 16;
+  int cost = 0;
+  for (int32_t index = unit.anchor.index; index < unit.graph.size(); ++index) cost += cost_of(unit.graph[{index}]);
+  return cost >= kCostly && mod(unit.graph[unit.anchor].shape().back(), 2 * lanes) == 0 ? 2 * lanes : lanes;
 }
 
 void store_through_epilogue(Builder& k, const Unit& unit, const Lanes& lanes, const Position& position, Reg value) {

@@ -12,6 +12,10 @@ namespace tenon::kernel {
 void for_each_task(Builder& k, const Unit& unit, const Shape& grid, int lanes,
                    const std::function<void(const Position&)>& body);
 
+/// The lanes for the epilogue on a target with `lanes`. A long chain of arithmetic keeps the processor busier if two
+/// vectors go side by side.
+int epilogue_lanes(const Unit& unit, int lanes);
+
 /// Computes the output's element that comes from the anchor's element at `position`, which is `value`, and writes it.
 void store_through_epilogue(Builder& k, const Unit& unit, const Lanes& lanes, const Position& position, Reg value);
 

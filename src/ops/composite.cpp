@@ -67,22 +67,28 @@ Value define_conv(Value x, Value weights, const Convolution& convolution) {
   };
   Value patches = pad(move_axis(x, 1, -1), around_space(convolution.before), around_space(convolution.after),
                       Scalar::of(x.dtype(), 0));
+  const bool by_products = groups > 1 && !has_small_groups(weights, groups);
+  if (by_products) {
+    Shape grouped = patches.shape();
+    grouped.back() = groups;
+    grouped.push_back(weights.size(1));
+    patches = move_axis(reshape(patches, grouped), -2, 0);
+  }
+  const int first = by_products ? 2 : 1;
   for (int axis = 0; axis < space; ++axis) {
     const Sliding sliding{weights.size(2 + axis), convolution.strides[axis], convolution.dilations[axis]};
-    patches = move_axis(window(patches, 1 + axis, sliding), 2 + axis, -2);
+    patches = move_axis(window(patches, first + axis, sliding), first + axis + 1, -2);
   }
-  if (has_small_groups(weights, groups)) return move_axis(weigh_channels(patches, weights, groups), -1, 1);
+  if (groups > 1 && !by_products) return move_axis(weigh_channels(patches, weights, groups), -1, 1);
+  patches = merge_axes(patches, first + space, patches.rank());
   const Value filters = merge_axes(move_axis(weights, 1, -1), 1, weights.rank());
-  if (groups == 1)
-    return move_axis(contract(merge_axes(patches, 1 + space, patches.rank()), transpose(filters)), -1, 1);
+  // A lone filter would fill one lane of a tile, so its channels go along the lanes instead.
+  if (weights.size(0) == 1 && groups == 1 && x.dtype() == DType::f32 && mod(weights.size(1), kPanelWidth) == 0)
+    return move_axis(sum(patches * filters, {.keep = true}), -1, 1);
+  if (groups == 1) return move_axis(contract(patches, transpose(filters)), -1, 1);
 
-  Shape grouped = patches.shape();
-  grouped.back() = groups;
-  grouped.push_back(weights.size(1));
-  patches = move_axis(reshape(patches, grouped), -2, 0);
   const Value by_group = reshape(filters, {groups, floor_div(weights.size(0), groups), filters.size(1)});
-  const Value products =
-      move_axis(contract(merge_axes(patches, 2 + space, patches.rank()), transpose(by_group)), 0, -2);
+  const Value products = move_axis(contract(patches, transpose(by_group)), 0, -2);
   return move_axis(merge_axes(products, products.rank() - 2, products.rank()), -1, 1);
 }
 

@@ -31,6 +31,11 @@ constexpr int kCheapPrologue = 8;
 /// A product with more columns stages its left operand too often for that to compute anything.
 constexpr int64_t kMostPrologueColumns = 512;
 
+/// Winograd's three stages are one kernel if the weights of this many pairs of channels stay in the cache, and an image
+/// may have enough tiles to pay for reading them on every thread.
+constexpr int64_t kMostJoinedPairs = 6144;
+constexpr int64_t kFewestJoinedTiles = 36;
+
 /// One way in which a kernel reads a value.
 struct Use {
   int group = 0;
@@ -115,10 +120,13 @@ class Fuser {
   void price_prologues(const std::vector<std::vector<NodeId>>& users) {
     for (int32_t index = 0; index < graph_.size(); ++index) {
       const Node& node = graph_[{index}];
-      const bool is_free = node.op == Op::broadcast || node.op == Op::concat || node.op == Op::pad;
+      // What is repeated along a row is best computed in one kernel with the rest of the row, as in a norm.
+      const bool repeats_rows =
+          node.op == Op::broadcast && node.type.rank() > 0 && graph_.operand(node).shape().back() != 1;
+      const bool is_free = repeats_rows || node.op == Op::concat || node.op == Op::pad;
       int cost = is_free ? 0 : cost_of(node);
       for (const NodeId operand : node.operands) {
-        const bool apart = stored_[operand.index] || users[operand.index].size() > 1;
+        const bool apart = stored_[operand.index] || (node.op != Op::broadcast && users[operand.index].size() > 1);
         if (!is_free && !apart) cost += prologue_cost_[operand.index];
       }
       prologue_cost_.push_back(std::min(cost, kCheapPrologue + 1));
@@ -139,9 +147,23 @@ class Fuser {
     return prologue_cost_[id.index] <= kCheapPrologue;
   }
 
+  /// Gives the kernel of Winograd's last stage the two before it, where that pays.
+  void join_winograd(const Node& output, const std::vector<std::vector<NodeId>>& users) {
+    const Node& products = graph_.operand(output);
+    if (!products.is(Composite::packed_contract) || !graph_.operand(products).is(Composite::winograd_input)) return;
+    const Shape& points = graph_.operand(products).shape();
+    const NodeId stages[] = {output.operands[0], products.operands[0]};
+    if (at_most(points.back() * output.shape().back(), kMostJoinedPairs) != Truth::yes ||
+        at_most(kFewestJoinedTiles, points[2] * points[3]) == Truth::no ||
+        std::ranges::any_of(stages, [&](NodeId stage) { return users[stage.index].size() > 1; }))
+      return;
+    for (const NodeId stage : stages) in_epilogue_[stage.index] = true;
+  }
+
   void claim_epilogue(NodeId id, const std::vector<std::vector<NodeId>>& users) {
     const Generator generator = generator_of(graph_[id]);
-    if (generator == Generator::loops || generator == Generator::interpreter) return;
+    if (generator == Generator::loops || generator == Generator::interpreter || in_epilogue_[id.index]) return;
+    if (fusing_ && graph_[id].is(Composite::winograd_output)) join_winograd(graph_[id], users);
     const std::vector<NodeId> run = fusing_ ? find_epilogue(graph_, users, id, stored_, in_epilogue_) : std::vector{id};
     for (const NodeId member : run) in_epilogue_[member.index] = true;
     stored_[run.back().index] = true;

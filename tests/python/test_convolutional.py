@@ -235,7 +235,7 @@ def test_the_plan_names_each_layout():
     nodes = (
         "p = MaxPool<kernel_shape = [2, 2]>(x) a = Conv(p, k) b = Conv(a, wide) c = Flatten<axis = 1>(b) y = Softmax(c)"
     )
-    model = tenon.compile(build(nodes, k=drawn(32, 4, 3, 3), wide=drawn(32, 32, 3, 3)))
+    model = tenon.compile(build(nodes, k=drawn(32, 4, 3, 3), wide=drawn(200, 32, 3, 3)))
     layouts = [step["layout"] for step in steps_of(model)]
     assert layouts[-1] == "row-major"
     assert {"NHWC", "Winograd points"} <= set(layouts)

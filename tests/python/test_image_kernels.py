@@ -50,6 +50,32 @@ def test_winograd_reads_a_concat_in_place_and_a_resized_image_from_memory():
     assert not {"multiply", "divide", "floor"} & transform
 
 
+@pytest.mark.parametrize(
+    ("filters", "generators"), [(70, ["winograd"]), (200, ["winograd", "contraction", "winograd"])]
+)
+def test_winograd_is_one_kernel_while_its_weights_fit_the_cache(filters, generators):
+    steps = inner_steps("b = Conv<pads = [1, 1, 1, 1]>(a, k)  z = Relu(b)", k=noise(filters, 40, 3, 3))
+    assert [generator for generator, _ in steps] == generators
+
+
+def test_winograd_has_the_same_bits_as_one_kernel_and_as_three():
+    model = model_of("(float[2, 24, h, w] x) => (float[] y) { y = Conv(x, k) }", k=noise(19, 24, 3, 3))
+    joined, apart = tenon.compile(model), tenon.compile(model, dims={"h": 15, "w": 23})
+    assert generators_of(joined).count("winograd") < generators_of(apart).count("winograd")
+    feeds = {"x": noise(2, 24, 15, 23)}
+    assert joined.run(feeds)["y"].tobytes() == apart.run(feeds)["y"].tobytes()
+
+
+def test_a_norm_before_a_narrow_product_stays_whole():
+    text = "(float[n, 64] x) => (float[] y) { a = LayerNormalization(x, v, v)  y = MatMul(a, k) }"
+    assert generators_of(checked(model_of(text, v=noise(64), k=noise(64, 32)), n=9)) == ["loops", "contraction"]
+
+
+def test_large_groups_are_read_where_they_lie():
+    steps = inner_steps("z = Conv<group = 2, pads = [1, 1, 1, 1]>(a, k)", k=noise(32, 20, 3, 3))
+    assert [generator for generator, _ in steps] == ["contraction"]
+
+
 def test_large_weights_are_not_copied_to_take_a_scale():
     nodes = "b = Conv(a, k)  z = BatchNormalization(b, v, v, v, v)"
     steps = inner_steps(nodes, k=noise(1000, 40, 1, 1), v=1 + noise(1000) ** 2)

@@ -8,7 +8,6 @@
 #include "backend/cpu/tile.h"
 #include "kernel/epilogue.h"
 #include "ops/linear.h"
-#include "plan/rows.h"
 
 namespace tenon::cpu {
 namespace {
@@ -23,22 +22,8 @@ constexpr int64_t kShallowDepth = 128;
 constexpr int64_t kShallowSums = 7680;
 /// So few weights stay in the first-level cache, and need not be asked for.
 constexpr int64_t kFewWeights = 8192;
-constexpr int kCostlyEpilogue = 16;
 /// Rows that lie in shorter runs than this are copied first.
 constexpr int64_t kShortestRun = 8;
-
-/// The columns of the tile that covers `columns` soonest. A narrower one wastes fewer, but loads more for each product.
-int64_t tile_columns_for(const Size& columns, const Target& target) {
-  constexpr int64_t kPercentByPanels[] = {0, 150, 112, 103, 100};
-  const auto cost = [&](int64_t width) {
-    return round_up(columns, width).offset() * kPercentByPanels[width / kPanelWidth];
-  };
-  int64_t best = tile_vectors(target) * target.lanes();
-  for (int64_t width = best; columns.constant() && width > 0; width -= kPanelWidth) {
-    if (cost(width) < cost(best)) best = width;
-  }
-  return best;
-}
 
 /// The most rows and columns of one task.
 struct Block {
@@ -59,12 +44,6 @@ Block block_for(const Size& depth, const Size& columns, int64_t tile_columns, bo
     return {columns.offset() <= tile_columns ? kMostRows : kShallowSums / width, width};
   }
   return {kMostRows, step};
-}
-
-int unroll_for(const Size& depth) {
-  int factor = 4;
-  while (mod(depth, factor) != 0) --factor;
-  return factor;
 }
 
 class ContractionGenerator {
@@ -177,7 +156,7 @@ class ContractionGenerator {
   void stage_rows() {
     k_.for_each(row_span_.length, [&](const Size& row) {
       const Size source = whole_row(row);
-      for_row_vectors(k_, graph_, depth_, lanes_, [&](const Lanes& at, const Size& step) {
+      for_row_vectors(k_, graph_, node_.operands[0], lanes_, [&](const Lanes& at, const Size& step) {
         const Reg value = k_.splat(Body(k_, graph_, at).evaluate(node_.operands[0], position_of(source, step)), lanes_);
         k_.store(k_.advance(staged_, row * staged_stride() + step), value);
       });
@@ -268,17 +247,9 @@ class ContractionGenerator {
     });
   }
 
-  /// The lanes of the epilogue. A long chain of arithmetic keeps the processor busier if two vectors go side by side.
-  int epilogue_lanes() const {
-    int cost = 0;
-    for (int32_t index = unit_.anchor.index; index < graph_.size(); ++index) cost += cost_of(graph_[{index}]);
-    const int wide = 2 * lanes_;
-    return cost >= kCostlyEpilogue && mod(columns_, wide) == 0 ? wide : lanes_;
-  }
-
   void finish_row(const Size& row) {
     const Size target = whole_row(row);
-    for_vectors(k_, column_span_, epilogue_lanes(), [&](const Lanes& at) {
+    for_vectors(k_, column_span_, epilogue_lanes(unit_, lanes_), [&](const Lanes& at) {
       const Reg sum = k_.load(k_.advance(sums_, row * block_columns_ + at.position - column_span_.start), at.count);
       store_through_epilogue(k_, unit_, at, position_of(target, at.position), sum);
     });

@@ -202,8 +202,8 @@ class LoopGenerator {
   }
 
   void store_row(const Span& span, int lanes) {
-    if (span.length == span.extent && early_.empty())
-      return for_row_vectors(k_, graph_, span.extent, lanes,
+    if (span.length == span.extent && inner_.size() == 1 && early_.empty())
+      return for_row_vectors(k_, graph_, graph_.outputs()[0].node, lanes,
                              [&](const Lanes& at, const Size& column) { store(at, column); });
     for_vectors(k_, span, lanes, [&](const Lanes& at) { store(at, at.position); });
   }

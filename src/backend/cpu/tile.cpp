@@ -40,6 +40,24 @@ Regs multiply_steps(Builder& k, const TileOperands& tile, const Regs& rows, cons
 
 int tile_vectors(const Target& target) { return (target.vector_registers - 1) / (kTileRows + 1); }
 
+int64_t tile_columns_for(const Size& columns, const Target& target) {
+  constexpr int64_t kPercentByPanels[] = {0, 150, 112, 103, 100};
+  const auto cost = [&](int64_t width) {
+    return round_up(columns, width).offset() * kPercentByPanels[width / kPanelWidth];
+  };
+  int64_t best = tile_vectors(target) * target.lanes();
+  for (int64_t width = best; columns.constant() && width > 0; width -= kPanelWidth) {
+    if (cost(width) < cost(best)) best = width;
+  }
+  return best;
+}
+
+int unroll_for(const Size& depth) {
+  int factor = 4;
+  while (mod(depth, factor) != 0) --factor;
+  return factor;
+}
+
 void multiply_tile(Builder& k, const TileOperands& tile, const std::function<void(int, int64_t, Reg)>& use) {
   Regs initial(tile.rows.size() * tile.columns / tile.lanes, k.constant(DType::f32, 0, tile.lanes));
   initial.push_back(tile.panels);
@@ -60,8 +78,14 @@ void multiply_tile(Builder& k, const TileOperands& tile, const std::function<voi
 
 Size rows_per_task(const Size& rows, const Size& most, const Size& other_tasks) {
   if (at_most(rows, 4 * kTileRows) == Truth::yes) return round_up(rows, kTileRows);
-  const Size for_threads = min(ceil_div(2 * thread_count(), max(other_tasks, 1)), ceil_div(rows, 4 * kTileRows));
-  return round_up(ceil_div(rows, max(max(ceil_div(rows, most), for_threads), 1)), kTileRows);
+  const Size others = max(other_tasks, 1);
+  const Size needed = max(ceil_div(rows, most), 1);
+  const Size enough = max(ceil_div(2 * thread_count(), others), needed);
+  // A thread that has few tasks must have no more than the others.
+  const Size is_uneven =
+      max(min(min(mod(enough * others, thread_count()), 8 * thread_count() - enough * others), 1), 0);
+  const Size wanted = enough + is_uneven * mod(-enough, thread_count());
+  return round_up(ceil_div(rows, max(min(wanted, ceil_div(rows, 4 * kTileRows)), needed)), kTileRows);
 }
 
 }  // namespace tenon::cpu

@@ -14,6 +14,12 @@ constexpr int kTileRows = 6;
 /// The vectors across the widest tile whose sums, operands and one broadcast fit the target's registers.
 int tile_vectors(const Target& target);
 
+/// The columns of the tile that covers `columns` soonest. A narrower one wastes fewer, but loads more for each product.
+int64_t tile_columns_for(const Size& columns, const Target& target);
+
+/// The most steps of `depth`, up to 4, that a turn of a tile's loop can take.
+int unroll_for(const Size& depth);
+
 /// The operands of a tile, at the start of the summed axis.
 struct TileOperands {
   kernel::Regs rows;
