@@ -1,6 +1,6 @@
 # One static library for each folder. What a folder links is also what it may include.
 function(tenon_layer folder)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.c)
   if(NOT sources)
     add_library(tenon_${folder} INTERFACE)
     target_link_libraries(tenon_${folder} INTERFACE ${ARGN})
@@ -12,7 +12,8 @@ function(tenon_layer folder)
 endfunction()
 
 tenon_layer(runtime Threads::Threads)
-target_compile_options(tenon_runtime PRIVATE -fno-exceptions -fno-rtti -fno-threadsafe-statics)
+set_target_properties(tenon_runtime PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)
+target_compile_definitions(tenon_runtime PRIVATE _GNU_SOURCE)
 
 tenon_layer(support fmt::fmt Threads::Threads)
 target_include_directories(tenon_support PRIVATE ${XXHASH_INCLUDE_DIR})

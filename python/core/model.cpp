@@ -13,6 +13,8 @@
 #include "driver/model.h"
 #include "driver/report.h"
 #include "support/error.h"
+#include "core/stopping.h"
+#include "core/ports.h"
 
 namespace tenon::python {
 namespace {
@@ -29,24 +31,47 @@ class BoundModel {
 
   const Model& model() const { return model_; }
 
-  nb::dict run(nb::handle inputs) const {
-    std::vector<NamedTensor> feeds;
+  nb::dict run(nb::handle inputs, const StopFlag* flag) const {
+    const RunOptions options{.is_stopped = stop_test(flag)};
     std::vector<nb::object> keepers;
-    feeds.reserve(model_.inputs().size());
     keepers.reserve(model_.inputs().size());
-    for (const auto [name, value] : snapshot(inputs)) feeds.push_back(feed(name, value, keepers));
+    return is_single_ ? run_tensors(snapshot(inputs), options, keepers) : run_items(snapshot(inputs), options, keepers);
+  }
 
+ private:
+  nb::dict run_tensors(const nb::dict& inputs, const RunOptions& options, std::vector<nb::object>& keepers) const {
+    std::vector<NamedTensor> feeds;
+    feeds.reserve(model_.inputs().size());
+    for (const auto [name, value] : inputs) {
+      const Port* port = port_named(name);
+      feeds.push_back(port != nullptr ? NamedTensor{port->name, tensor_for(*port, value, keepers)} : NamedTensor{nb::cast<std::string>(name)});
+    }
     std::vector<Tensor> results;
     {
       const nb::gil_scoped_release released;
-      results = model_.run(feeds);
+      results = model_.run(feeds, options);
     }
     nb::dict outputs;
     for (size_t i = 0; i < results.size(); ++i) outputs[output_names_[i]] = to_numpy(std::move(results[i]));
     return outputs;
   }
 
- private:
+  nb::dict run_items(const nb::dict& inputs, const RunOptions& options, std::vector<nb::object>& keepers) const {
+    std::vector<NamedItems> feeds;
+    for (const auto [name, value] : inputs) {
+      const Port* port = port_named(name);
+      feeds.push_back({nb::cast<std::string>(name), port != nullptr ? items_for(*port, value, keepers) : Items()});
+    }
+    std::vector<Items> results;
+    {
+      const nb::gil_scoped_release released;
+      results = model_.run_items(feeds, options);
+    }
+    nb::dict outputs;
+    for (size_t i = 0; i < results.size(); ++i) outputs[output_names_[i]] = value_of(model_.outputs()[i], std::move(results[i]));
+    return outputs;
+  }
+
   /// The items of any mapping. Reading an input can run Python code, which could change the caller's own dict.
   static nb::dict snapshot(nb::handle mapping) {
     if (!PyDict_Check(mapping.ptr()) && !nb::hasattr(mapping, "keys")) {
@@ -57,21 +82,15 @@ class BoundModel {
     return items;
   }
 
-  NamedTensor feed(nb::handle name, nb::handle value, std::vector<nb::object>& keepers) const {
+  /// Null for a name that the model does not know, for which it words the error itself.
+  const Port* port_named(nb::handle name) const {
     if (!nb::isinstance<nb::str>(name)) nb::raise_type_error("%s is not an input's name", nb::repr(name).c_str());
     const nb::handle position = PyDict_GetItem(input_ports_.ptr(), name.ptr());
-    // The model itself words the error for a name that it does not know.
-    if (!position) return {nb::cast<std::string>(name), Tensor()};
-
-    const Port& port = model_.inputs()[nb::cast<size_t>(position)];
-    auto [tensor, keeper] = from_python(value, port.name);
-    keepers.push_back(std::move(keeper));
-    // NumPy takes an empty list for floats, whatever it was meant to hold.
-    if (tensor.bytes() == 0) return {port.name, Tensor::allocate(port.type.dtype, tensor.extents())};
-    return {port.name, convert_feed(port, std::move(tensor))};
+    return position ? &model_.inputs()[nb::cast<size_t>(position)] : nullptr;
   }
 
   Model model_;
+  bool is_single_ = std::ranges::all_of(model_.inputs(), &Port::is_single) && std::ranges::all_of(model_.outputs(), &Port::is_single);
   nb::dict input_ports_;
   std::vector<nb::str> output_names_;
 };
@@ -91,7 +110,7 @@ BoundModel compile_file(const nb::bytes& path, const CompileOptions& options, co
   const std::string name = path_of(path);
   return BoundModel([&] {
     const nb::gil_scoped_release released;
-    return Model(load_graph(name, program), options);
+    return Model(load_model(name, program), options);
   }());
 }
 
@@ -103,16 +122,8 @@ BoundModel compile_bytes(const nb::bytes& onnx, const CompileOptions& options, c
   });
   return BoundModel([&] {
     const nb::gil_scoped_release released;
-    return Model(load_graph(bytes, owner, program), options);
+    return Model(load_model(bytes, owner, program), options);
   }());
-}
-
-nb::tuple shape_of(const Port& port) {
-  nb::list sizes;
-  for (const Size& size : port.type.shape) {
-    sizes.append(size.constant() ? nb::cast(*size.constant()) : to_python(to_string(size)));
-  }
-  return nb::tuple(sizes);
 }
 
 nb::object plan_of(const BoundModel& bound, bool json) {
@@ -122,14 +133,6 @@ nb::object plan_of(const BoundModel& bound, bool json) {
 }
 
 void bind_records(nb::module_& module) {
-  nb::class_<Port>(module, "Port", "An input or an output of a model.")
-      .def_prop_ro("name", [](const Port& port) { return to_python(port.name); })
-      .def_prop_ro("dtype", [](const Port& port) { return numpy_dtype(port.type.dtype); })
-      .def_prop_ro("shape", shape_of, "A number for each fixed size, and a name or a formula for each free one.")
-      .def_ro("has_default", &Port::has_default, "Whether a run may leave this input out.")
-      .def("__repr__",
-           [](const Port& port) { return to_python(fmt::format("<Port {}: {}>", port.name, to_string(port.type))); });
-
   nb::class_<Stats>(module, "Stats", "What compiling has cost so far.")
       .def_ro("kernels", &Stats::kernels, "Distinct kernels.")
       .def_ro("compiled", &Stats::compiled, "Kernels that went through the code generator.")
@@ -166,10 +169,12 @@ void bind_compile(nb::module_& module) {
 }  // namespace
 
 void bind_model(nb::module_& module) {
-  bind_records(module);
+  bind_port(module);
+bind_stop_flag(module);
+bind_records(module);
   nb::class_<BoundModel>(module, "Model", "Native code and weights, which serve every size of input.",
                          nb::is_weak_referenceable())
-      .def("run", &BoundModel::run, "inputs"_a,
+      .def("run", &BoundModel::run, "inputs"_a, nb::kw_only(), "stop"_a.none() = nb::none(),
            "The outputs by name, as new arrays. It releases the GIL, and several threads may call it at once.")
       .def("plan", plan_of, nb::kw_only(), "json"_a = false,
            "What the model was compiled into: the text of `tenon plan`, or the data of `tenon plan --json`.")

@@ -11,13 +11,13 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from tenon import _core
-from tenon._core import Error, Model, Port, Stats, __version__
+from tenon._core import Error, Model, Port, Stats, StopFlag, __version__
 
 if TYPE_CHECKING:
     import numpy as np
     import numpy.typing as npt
 
-__all__ = ["Error", "Model", "Port", "Stats", "__version__", "compile", "expr"]
+__all__ = ["Error", "Model", "Port", "Stats", "StopFlag", "__version__", "compile", "expr"]
 
 
 def compile(

@@ -14,8 +14,7 @@ namespace tenon::cli {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-/// The times of the steps of one run.
-using Timeline = std::vector<StepTime>;
+
 
 /// How long to go on running.
 struct Budget {
@@ -69,7 +68,9 @@ void measure_runs(const Model& model, const SymbolValues& sizes, Measurement& me
   std::ranges::sort(measurement.latencies);
   measurement.peak_bytes = peak_resident_bytes();
 
-  const PlanSummary& plan = model.plan();
+  Timeline timeline;
+  model.run(measurement.feeds, {&timeline});
+  const PlanSummary& plan = *timeline.plan;
   measurement.backend = plan.backend;
   measurement.target = plan.target;
   measurement.threads = model.threads();
@@ -77,21 +78,22 @@ void measure_runs(const Model& model, const SymbolValues& sizes, Measurement& me
   measurement.stages = plan.timings;
   measurement.weight_bytes = plan.weight_bytes;
   measurement.arena_bytes = value_of(plan.arena_bytes, sizes);
-  for (const StepSummary& step : steps_of(plan)) measurement.flops += value_of(step.flops, sizes);
+  const StepTime* time = timeline.steps.data();
+for (const StepSummary& step : steps_of(plan)) measurement.flops += value_of(step.flops, sizes) * time++->calls;
 }
 
 /// The timelines of several runs, from the fastest to the slowest.
 std::vector<Timeline> record_timelines(const Model& model, std::span<const NamedTensor> feeds) {
   const Progress progress("profiling");
   std::vector<Timeline> timelines;
-  repeat(kProfiling, [&] { model.run(feeds, &timelines.emplace_back()); });
-  std::ranges::sort(timelines, {}, [](const Timeline& times) { return times.empty() ? 0 : times.back().end; });
+  repeat(kProfiling, [&] { model.run(feeds, {&timelines.emplace_back()}); });
+  std::ranges::sort(timelines, {}, &Timeline::seconds);
   return timelines;
 }
 
 double median_seconds(std::span<const Timeline> timelines, size_t step) {
   std::vector<double> times;
-  for (const Timeline& timeline : timelines) times.push_back(timeline[step].end - timeline[step].start);
+  for (const Timeline& timeline : timelines) times.push_back(timeline.steps[step].seconds);
   std::ranges::sort(times);
   return times[times.size() / 2];
 }
@@ -102,11 +104,13 @@ std::vector<KernelProfile> profile_kernels(std::span<const StepSummary> steps, s
   std::map<std::pair<int, std::vector<std::string>>, KernelProfile> groups;
   for (size_t index = 0; index < steps.size(); ++index) {
     const StepSummary& step = steps[index];
+const int64_t calls = timelines[0].steps[index].calls;
+if (calls == 0) continue;
     KernelProfile& kernel = groups.try_emplace({step.kernel, step.operations}, KernelProfile{step}).first->second;
-    ++kernel.calls;
+    kernel.calls += calls;
     kernel.seconds += median_seconds(timelines, index);
-    kernel.flops += value_of(step.flops, sizes);
-    kernel.bytes += value_of(step.bytes, sizes);
+    kernel.flops += value_of(step.flops, sizes) * calls;
+    kernel.bytes += value_of(step.bytes, sizes) * calls;
   }
   std::vector<KernelProfile> kernels;
   for (auto& [key, kernel] : groups) kernels.push_back(std::move(kernel));
@@ -134,19 +138,18 @@ void bench_command(Parser& parser) {
   Measurement measurement{arguments.path};
   const Model model = [&] {
     const Clock::time_point start = Clock::now();
-    const Graph graph = arguments.load();
+    const Blueprint blueprint = arguments.load();
     measurement.load_seconds = seconds_since(start);
-    measurement.feeds = inputs.feeds(graph, arguments);
-    return arguments.compile(graph);
+    measurement.feeds = inputs.feeds(blueprint, arguments);
+    return arguments.compile(blueprint);
   }();
   const SymbolValues sizes = sizes_in_feeds(model.inputs(), measurement.feeds);
   measure_runs(model, sizes, measurement);
 
   if (profile || !trace.empty()) {
-    const std::vector<StepSummary> steps = steps_of(model.plan());
     const std::vector<Timeline> timelines = record_timelines(model, measurement.feeds);
-    expect(timelines[0].size() == steps.size(), "a run times every step");
-    if (!trace.empty()) deliver(trace_json(steps, timelines[timelines.size() / 2]), trace);
+    const std::vector<StepSummary> steps = steps_of(*timelines[0].plan);
+    if (!trace.empty()) deliver(trace_json(steps, timelines[timelines.size() / 2].steps), trace);
     if (profile) {
       measurement.profile = {profile_kernels(steps, timelines, sizes),
                              with_progress("measuring the machine", [&] { return measure_limits(arguments.options); })};

@@ -22,7 +22,7 @@ void add_ports(Table& table, std::string_view heading, std::vector<Port> ports, 
   table.add_line(fmt::format("{}:{}", heading, ports.empty() ? " none" : ""));
   for (Port& port : ports) {
     for (Size& size : port.type.shape) size = substitute(size, dims);
-    table.add({"  " + port.name, to_string(port.type), port.has_default ? "optional" : ""});
+    table.add({"  " + port.name, describe(port), port.has_default ? "optional" : ""});
   }
 }
 
@@ -38,8 +38,14 @@ std::string parameters_text(const Graph& graph) {
     count += tensor.count();
     bytes += tensor.bytes();
   };
-  for (int32_t index = 0; index < graph.size(); ++index) {
-    if (graph[NodeId{index}].op == Op::constant) add(graph[NodeId{index}].tensor);
+  for (std::vector<const Graph*> pending = {&graph}; !pending.empty();) {
+    const Graph& part = *pending.back();
+    pending.pop_back();
+    for (int32_t index = 0; index < part.size(); ++index) {
+      const Node& node = part[NodeId{index}];
+      if (node.op == Op::constant) add(node.tensor);
+      for (size_t block = 0; node.control && block < node.control->blocks.size(); ++block) pending.push_back(&node.control->blocks[block]);
+    }
   }
   for (const Input& input : graph.inputs()) {
     if (input.default_value) add(*input.default_value);
@@ -100,12 +106,13 @@ void check_command(Parser& parser) {
 
   if (lang::is_source_path(arguments.path)) return print(program_text(arguments, lists_parameters));
   if (lists_parameters) misuse("--parameters is for a .tn or .th file");
-  const Graph graph = arguments.load();
+  const Blueprint model = arguments.load();
+const Graph& graph = model.first.graph;
   check_requirements(graph.requirements(), arguments.dims);
   Table signature("<<<", "");
-  add_ports(signature, "inputs", inputs_of(graph), arguments.dims);
-  add_ports(signature, "outputs", outputs_of(graph), arguments.dims);
-  print(signature.text() + parameters_text(graph));
+  add_ports(signature, "inputs", model.inputs, arguments.dims);
+  add_ports(signature, "outputs", model.outputs, arguments.dims);
+  print(signature.text() + (model.first.question ? "it is compiled in part at run time: " + model.first.question->reason + "\n" : parameters_text(graph)));
 }
 
 }  // namespace tenon::cli

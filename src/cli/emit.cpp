@@ -31,8 +31,8 @@ void emit_command(Parser& parser) {
   parser.parse();
 
   check_destination(output, arguments.path);
-  const Graph graph = arguments.load();
-  deliver(with_progress("compiling", [&] { return emit_text(graph, arguments.specialised(), stage); }), output);
+  const Blueprint blueprint = arguments.load();
+  deliver(with_progress("compiling", [&] { return emit_text(blueprint, arguments.specialised(), stage); }), output);
 }
 
 }  // namespace tenon::cli

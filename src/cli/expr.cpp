@@ -14,7 +14,7 @@ namespace {
 /// Every input that a formula can have. Those that it does not read may be left out, but for x.
 std::vector<Port> ports_of(const Graph& graph) {
   const std::vector<bool> live = live_nodes(graph);
-  std::vector<Port> ports = inputs_of(graph);
+  std::vector<Port> ports = Blueprint(graph).inputs;
   for (size_t position = 1; position < ports.size(); ++position)
     ports[position].has_default = !live[graph.inputs()[position].node.index];
   return ports;
@@ -46,7 +46,7 @@ void expr_command(Parser& parser) {
 
   const Graph graph = formula_graph(text, kMostExprInputs);
   if (inputs.files.empty()) misuse("a formula needs arrays, as in -i x=FILE.npy");
-  const std::vector<Destination> destinations = destinations_of(output_files, outputs_of(graph), "");
+  const std::vector<Destination> destinations = destinations_of(output_files, Blueprint(graph).outputs, "");
   const std::vector<Port> ports = ports_of(graph);
   const std::vector<Tensor> arrays = arrays_for(ports, inputs.read(ports));
   const std::vector<NamedTensor> result = {{graph.outputs()[0].name, with_progress("running", [&] {

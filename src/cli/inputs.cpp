@@ -40,7 +40,7 @@ class FeedReader {
   std::vector<NamedTensor> finish() && {
     std::vector<std::string> problems;
     for (const Port& port : ports_) {
-      if (!port.has_default && !has(port))
+      if (!port.has_default && !port.is_optional && !has(port))
         problems.push_back(fmt::format("'{}' ({})", port.name, to_string(port.type)));
     }
     if (!problems.empty()) {
@@ -111,11 +111,11 @@ void InputArguments::declare(Parser& parser) {
   parser.add({"-i,--input", "[NAME=]FILE", "An input from an npy file, or all of an npz or safetensors bundle"}, files);
 }
 
-std::vector<NamedTensor> InputArguments::feeds(const Graph& graph, const ModelArguments& model) const {
-  const std::vector<Port> ports = inputs_of(graph);
+std::vector<NamedTensor> InputArguments::feeds(const Blueprint& blueprint, const ModelArguments& model) const {
+  const std::vector<Port>& ports = blueprint.inputs;
   if (files.empty()) {
     const Progress progress("making inputs");
-    std::vector<NamedTensor> feeds = random_feeds(graph, {model.program.seed, model.dims});
+    std::vector<NamedTensor> feeds = random_feeds(blueprint, {model.program.seed, model.dims});
     announce_random(ports, feeds, model.program.seed);
     return feeds;
   }

@@ -15,9 +15,9 @@ struct InputArguments {
   /// Declares `-i`.
   void declare(Parser& parser);
 
-  /// Every input that `graph` needs, in its element type: from `files`, whose sizes must agree with `--dim`, or, if
+  /// Every input that the model needs, in its element type: from `files`, whose sizes must agree with `--dim`, or, if
   /// there are none, at random, with a note that says so.
-  std::vector<NamedTensor> feeds(const Graph& graph, const ModelArguments& model) const;
+  std::vector<NamedTensor> feeds(const Blueprint& blueprint, const ModelArguments& model) const;
   /// The arrays that `files` give for `ports`, in their element types.
   std::vector<NamedTensor> read(std::span<const Port> ports) const;
 };

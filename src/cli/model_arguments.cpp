@@ -60,11 +60,11 @@ void ModelArguments::declare_compilation(Parser& parser) {
   };
 }
 
-Graph ModelArguments::load() const {
+Blueprint ModelArguments::load() const {
   const Progress progress("loading");
-  Graph graph = load_graph(path, program);
-  check_dims(inputs_of(graph));
-  return graph;
+  Blueprint blueprint = load_model(path, program);
+  check_dims(blueprint.inputs);
+  return blueprint;
 }
 
 void ModelArguments::check_dims(std::span<const Port> inputs) const {
@@ -82,9 +82,9 @@ CompileOptions ModelArguments::specialised() const {
   return fixed;
 }
 
-Model ModelArguments::compile(const Graph& graph) const {
+Model ModelArguments::compile(const Blueprint& blueprint) const {
   const Progress progress("compiling");
-  return {graph, options};
+  return {blueprint, options};
 }
 
 std::string quoted_list(const std::vector<std::string>& names) {

@@ -24,14 +24,14 @@ struct ModelArguments {
   /// Declares what fills `options`.
   void declare_compilation(Parser& parser);
 
-  /// The model's graph. Throws an `Error` if `dims` names a size that its inputs lack.
-  Graph load() const;
+  /// The model. Throws an `Error` if `dims` names a size that its inputs lack.
+  Blueprint load() const;
   /// Throws an `Error` if `dims` names a size that `inputs` lack.
   void check_dims(std::span<const Port> inputs) const;
   /// `options` with `dims` fixed at compile time.
   CompileOptions specialised() const;
   /// The model, compiled for every size.
-  Model compile(const Graph& graph) const;
+  Model compile(const Blueprint& blueprint) const;
 };
 
 /// The names, each in quotes, leaving out the end of a long list.

@@ -17,8 +17,8 @@ void plan_command(Parser& parser) {
   parser.parse();
 
   check_destination(output, arguments.path);
-  const Graph graph = arguments.load();
-  const PlanSummary plan = with_progress("planning", [&] { return plan_model(graph, arguments.specialised()); });
+  const Blueprint blueprint = arguments.load();
+  const PlanSummary plan = with_progress("planning", [&] { return plan_model(blueprint, arguments.specialised()); });
   deliver(json ? plan_json(plan) : plan_text(plan), output);
 }
 

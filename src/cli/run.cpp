@@ -28,10 +28,10 @@ void run_command(Parser& parser) {
   arguments.declare_compilation(parser);
   parser.parse();
 
-  const Graph graph = arguments.load();
-  const std::vector<Destination> destinations = destinations_of(output_files, outputs_of(graph), arguments.path);
-  const std::vector<NamedTensor> feeds = inputs.feeds(graph, arguments);
-  const std::vector<NamedTensor> outputs = run_once(arguments.compile(graph), feeds);
+  const Blueprint blueprint = arguments.load();
+  const std::vector<Destination> destinations = destinations_of(output_files, blueprint.outputs, arguments.path);
+  const std::vector<NamedTensor> feeds = inputs.feeds(blueprint, arguments);
+  const std::vector<NamedTensor> outputs = run_once(arguments.compile(blueprint), feeds);
   if (destinations.empty()) return print(summarise(outputs));
   write_outputs(destinations, outputs);
 }

@@ -15,6 +15,8 @@
 #include "support/error.h"
 #include "support/parallel.h"
 #include "support/text.h"
+#include "ir/block.h"
+#include "ir/rewrite.h"
 
 namespace tenon {
 namespace {
@@ -29,7 +31,8 @@ struct Pass {
 /// The passes for a CPU, in order. Some run again because decomposing gives them new work.
 constexpr Pass kCpuPasses[] = {
     {"fold", fold_constants},
-    {"canonicalize", canonicalize},
+    {"sink", sink_constants},
+{"canonicalize", canonicalize},
     {"cse", eliminate_common_subexpressions},
     {"raise", raise_patterns},
     {"fold-scales", fold_scales},
@@ -69,20 +72,17 @@ class Pipeline {
   Compilation run(const Graph& graph) {
     result_.threads = threads_of(options_);
     if (!interpreted_) result_.target = target_of(options_);
-    result_.graph = lower_complex(graph);
     if (options_.verify_passes) verify(graph);
-    for (const Pass& pass : kCpuPasses) optimize(pass);
-
-    separate_outputs(result_.graph);
-    const Fusion fusion = interpreted_ ? Fusion::interpreted : enabled(kFuse) ? Fusion::full : Fusion::views_only;
-    timed(result_.timings, kFuse, [&] {
-      for (const Group& group : fuse(result_.graph, fusion)) result_.calls.push_back(extract(result_.graph, group));
+    result_.schedule = schedule(optimize(graph), graph.outputs().size());
+    dump(kFuse, [&] {
+      std::string text;
+      for_each_launch(result_.schedule, [&](const Schedule&, const Step& step) { text += print(step.call.unit.graph); });
+      return text;
     });
-    dump(kFuse, [&] { return join(result_.calls, "", [](const Call& call) { return print(call.unit.graph); }); });
     timed(result_.timings, kReuseMemory, [&] {
-      result_.memory = plan_memory(result_.graph, result_.calls, enabled(kReuseMemory) ? Reuse::yes : Reuse::no);
+      result_.memory = plan_memory(result_.schedule, enabled(kReuseMemory) ? Reuse::yes : Reuse::no);
     });
-    dump(kReuseMemory, [&] { return print(result_.memory); });
+    dump(kReuseMemory, [&] { return print(result_.schedule, result_.memory); });
     timed(result_.timings, "generate", [&] { generate_kernels(); });
     return std::move(result_);
   }
@@ -94,34 +94,60 @@ class Pipeline {
     if (options_.dump && contains(options_.dump_after, name)) options_.dump(std::string(name), text());
   }
 
-  void optimize(const Pass& pass) {
-    if (enabled(pass.name)) timed(result_.timings, pass.name, [&] { result_.graph = pass.run(result_.graph); });
-    if (options_.verify_passes) verify(result_.graph);
-    dump(pass.name, [&] { return print(result_.graph); });
+  /// Runs the passes on the graph, and then on each of its blocks.
+  Graph optimize(const Graph& source) {
+    Graph graph = lower_complex(source);
+    for (const Pass& pass : kCpuPasses) {
+      if (enabled(pass.name)) timed(result_.timings, pass.name, [&] { graph = pass.run(graph); });
+      if (options_.verify_passes) verify(graph);
+      dump(pass.name, [&] { return print(graph); });
+    }
+    if (!has_blocks(graph)) return graph;
+    return rewrite(graph, [&](Rewriting& rewriting, NodeId id) {
+      return rewriting.to.add(with_blocks(rewriting.carry(id), [&](const Graph& block) { return optimize(block); }));
+    });
+  }
+
+  /// The steps of a graph whose first `separate` outputs each need memory of their own.
+  Schedule schedule(Graph graph, size_t separate) {
+    separate_outputs(graph, separate);
+    const Fusion fusion = interpreted_ ? Fusion::interpreted : enabled(kFuse) ? Fusion::full : Fusion::views_only;
+    Schedule result;
+    timed(result_.timings, kFuse, [&] {
+      for (const Group& group : fuse(graph, fusion)) {
+        const NodeId control = group.generator == Generator::control ? group.anchor : NodeId{};
+        result.steps.push_back({.call = extract(graph, group), .control = control});
+      }
+    });
+    for (Step& step : result.steps) {
+      if (!step.control.valid()) continue;
+      const Node& node = graph[step.control];
+      for (const Graph& block : node.control->blocks)
+        step.blocks.push_back(schedule(block, node.op == Op::loop ? carried_count(node) : block.outputs().size()));
+    }
+    result.graph = std::make_shared<const Graph>(std::move(graph));
+    return result;
   }
 
   void generate_kernels() {
     std::map<std::string, int32_t> numbers;
     std::vector<const Unit*> distinct;
-    for (const Call& call : result_.calls) {
-      Launch& launch = result_.launches.emplace_back(Launch{&call});
-      if (call.unit.generator == Generator::interpreter) {
-        const Node& node = call.unit.graph[call.unit.anchor];
-        if (options_.no_fallback)
-          throw Error(
-              locate(node.origin, name_of(node) + " would run in the interpreter, and fallback is switched off"));
-        continue;
+    for_each_launch(result_.schedule, [&](const Schedule&, Step& step) {
+      const Unit& unit = step.call.unit;
+      if (unit.generator != Generator::interpreter) {
+        const auto [known, is_new] = numbers.emplace(step.call.key, distinct.size());
+        if (is_new) distinct.push_back(&unit);
+        step.kernel = known->second;
+      } else if (const Node& node = unit.graph[unit.anchor]; options_.no_fallback) {
+        throw Error(locate(node.origin, name_of(node) + " would run in the interpreter, and fallback is switched off"));
       }
-      const auto [known, is_new] = numbers.emplace(call.key, distinct.size());
-      if (is_new) distinct.push_back(&call.unit);
-      launch.kernel = known->second;
-    }
+    });
     result_.kernels.resize(distinct.size());
     parallel_for(distinct.size(), result_.threads,
                  [&](size_t number) { result_.kernels[number] = cpu::generate(*distinct[number], result_.target); });
-    for (Launch& launch : result_.launches) {
-      if (launch.kernel != runtime::kHostKernel) launch.needs = result_.kernels[launch.kernel].needs;
-    }
+    for_each_launch(result_.schedule, [&](const Schedule&, Step& step) {
+      if (step.kernel != kNoKernel) step.needs = result_.kernels[step.kernel].needs;
+    });
   }
 
   const CompileOptions& options_;
@@ -148,7 +174,7 @@ Target target_of(const CompileOptions& options) { return cpu::find_target(option
 int threads_of(const CompileOptions& options) {
   if (options.threads < 0 || options.threads > kMostThreads)
     fail("the number of threads must be from 1 to {}, but is {}", kMostThreads, options.threads);
-  return options.threads > 0 ? options.threads : std::min(runtime::available_processors(), kMostThreads);
+  return options.threads > 0 ? options.threads : std::min(runtime::tenon_available_processors(), kMostThreads);
 }
 
 std::string kernel_name(size_t number) { return "kernel" + std::to_string(number); }
@@ -160,6 +186,8 @@ void timed(std::vector<Timing>& timings, std::string_view name, const std::funct
   if (timing == timings.end()) timing = timings.insert(timing, {std::string(name)});
   timing->seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
+
+PlanSummary empty_plan(const CompileOptions& options) { return summarize(compile_graph({}, options), options); }
 
 Compilation compile_graph(const Graph& graph, const CompileOptions& options) {
   check_options(options);

@@ -7,18 +7,17 @@
 #include "driver/summary.h"
 #include "ir/target.h"
 #include "kernel/kernel.h"
-#include "plan/encode.h"
+#include "plan/memory.h"
+#include "ir/blueprint.h"
 
 namespace tenon {
 
-/// Everything that is decided before machine code. It can be moved but not copied, since launches point at calls.
+/// Everything that is decided before machine code. 
 struct Compilation {
   Target target;
   int threads = 1;
-  Graph graph;
-  std::vector<Call> calls;
-  std::vector<Launch> launches;
-  std::vector<kernel::Kernel> kernels;  ///< The distinct ones.
+  Schedule schedule;
+std::vector<kernel::Kernel> kernels;  ///< The distinct ones.
   MemoryPlan memory;
   std::vector<Timing> timings;
 };
@@ -38,5 +37,9 @@ void timed(std::vector<Timing>& timings, std::string_view name, const std::funct
 
 /// The compilation as plain data.
 PlanSummary summarize(const Compilation& compilation, const CompileOptions& options);
+/// The plan of a model of which nothing can be compiled before a run.
+PlanSummary empty_plan(const CompileOptions& options);
+/// Ends `plan` with a region for what comes after the draft's question, if it has one.
+void add_jit_region(PlanSummary& plan, const Draft& draft);
 
 }  // namespace tenon

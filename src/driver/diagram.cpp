@@ -10,6 +10,7 @@
 #include "driver/report.h"
 #include "support/display.h"
 #include "support/text.h"
+#include "ir/block.h"
 
 namespace tenon {
 namespace {
@@ -42,12 +43,15 @@ void add_wrapped(std::vector<std::string>& lines, std::string text) {
 
 class DiagramMaker {
  public:
-  explicit DiagramMaker(const Compilation& compilation) : compilation_(compilation), graph_(compilation.graph) {}
+  explicit DiagramMaker(const Compilation& compilation) : schedule_(compilation.schedule), graph_(*schedule_.graph) {
+    for_each_launch(schedule_, [&](const Schedule& schedule, const Step& step) { launches_.emplace_back(&schedule, &step); });
+    trace_loops(schedule_);
+  }
 
   Diagram run(const PlanSummary& plan) {
-    for (const Input& input : graph_.inputs()) makers_[input.node] = add_port("input", input.name, input.node);
+    for (const Input& input : graph_.inputs()) makers_[schedule_.buffer_of(input.node)] = {add_port("input", input.name, input.node)};
     for (size_t number = 0; number < plan.regions.size(); ++number) add_region(number, plan.regions[number]);
-    for (const Output& output : graph_.outputs()) connect(output.node, add_port("output", output.name, output.node));
+    for (const Output& output : graph_.outputs()) connect(schedule_.buffer_of(output.node), add_port("output", output.name, output.node));
     diagram_.title =
         fmt::format("{}, {}, {} of weights", counted(static_cast<int64_t>(steps_), "step"),
                     counted(plan.kernels, "distinct kernel"), quantity(static_cast<double>(plan.weight_bytes), "B"));
@@ -70,6 +74,7 @@ class DiagramMaker {
       add_rounds(steps.first(period), times);
       steps = steps.subspan(period * times);
     }
+    if (region.steps.empty()) diagram_.boxes.push_back({.lines = {"compiled when a run gets here"}, .colour = "#eeeeee"});
     diagram_.frames[frame].end = diagram_.boxes.size();
   }
 
@@ -83,10 +88,24 @@ class DiagramMaker {
     }
     for (size_t offset = 0; offset < steps.size(); ++offset) add_step(steps_ + offset, steps[offset]);
     for (size_t offset = 0; offset < count; ++offset) {
-      const Call& call = compilation_.calls[steps_++];
+      const auto [schedule, step] = launches_[steps_++];
       const size_t box = first + offset % steps.size();
-      for (const NodeId argument : call.arguments) connect(argument, box);
-      for (const NodeId result : call.results) makers_[result] = box;
+      for (const NodeId argument : step->call.arguments) connect(schedule->buffers.at(argument), box);
+      for (const NodeId result : step->call.results) makers_[schedule->buffers.at(result)].push_back(box);
+    }
+  }
+
+  /// Notes where the values that loops take in and give out come from.
+  void trace_loops(const Schedule& schedule) {
+    for (const Step& step : schedule.steps) {
+      for (const Schedule& block : step.blocks) trace_loops(block);
+      if (!step.control.valid() || (*schedule.graph)[step.control].op != Op::loop) continue;
+      const Schedule& body = step.blocks[0];
+      for (size_t position = 0; position < step.call.results.size(); ++position) {
+        copied_from_[schedule.buffers.at(step.call.results[position])] = body.buffer_of(body.graph->outputs()[position].node);
+        if (position < carried_count((*schedule.graph)[step.control]))
+          copied_from_[body.buffer_of(body.graph->inputs()[position].node)] = schedule.buffer_of(step.call.arguments[position]);
+      }
     }
   }
 
@@ -104,16 +123,17 @@ class DiagramMaker {
   }
 
   /// Weights have no box, and so no arrow.
-  void connect(NodeId value, size_t reader) {
-    auto maker = makers_.find(value);
-    if (maker == makers_.end()) maker = makers_.find(storage_of(graph_, value));
-    if (maker != makers_.end()) diagram_.arrows.insert({maker->second, reader});
+  void connect(int32_t buffer, size_t reader) {
+    for (const size_t maker : makers_[buffer]) diagram_.arrows.insert({maker, reader});
+    if (copied_from_.contains(buffer)) connect(copied_from_[buffer], reader);
   }
 
-  const Compilation& compilation_;
+  const Schedule& schedule_;
   const Graph& graph_;
+  std::vector<std::pair<const Schedule*, const Step*>> launches_;
   Diagram diagram_;
-  std::map<NodeId, size_t> makers_;  ///< The box that gives each stored value.
+  std::map<int32_t, std::vector<size_t>> makers_;  ///< The boxes that write each buffer.
+  std::map<int32_t, int32_t> copied_from_;
   size_t steps_ = 0;
 };
 

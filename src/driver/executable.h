@@ -1,16 +1,15 @@
 // One compilation, loaded into this process.
 #pragma once
 
-#include <map>
+
 #include <memory>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "backend/cpu/llvm/loaded_code.h"
-#include "driver/model.h"
-#include "plan/unit.h"
-#include "runtime/executor.h"
+#include "driver/hosted_run.h"
+#include "driver/options.h"
 #include "runtime/memory.h"
 
 namespace tenon {
@@ -20,29 +19,27 @@ class Executable {
  public:
   Executable(const Graph& graph, const CompileOptions& options);
 
-  const PlanSummary& summary() const { return summary_; }
-  int threads() const { return threads_; }
+  const PlanSummary& summary() const { return *summary_; }
 
   /// The outputs for one tensor of the right element type for each of the graph's inputs.
-  std::vector<Tensor> run(std::span<const Tensor* const> inputs, std::vector<StepTime>* profile) const;
+  std::vector<Tensor> run(std::span<const Tensor* const> inputs, const RunOptions& options) const;
 
  private:
-  friend class HostedRun;
+  
 
   struct Weights {
-    runtime::Pages pages;
-    ~Weights() { runtime::unmap_pages(pages); }
+    runtime::Pages pages{};
+    ~Weights() { runtime::tenon_unmap_pages(pages); }
   };
 
-  PlanSummary summary_;
-  int threads_ = 1;
-  bool guard_buffers_;
-  std::vector<Type> outputs_;
-  std::map<int32_t, Unit> interpreted_;  ///< By step.
-  std::vector<uint64_t> plan_;
+  std::shared_ptr<const PlanSummary> summary_;
+ Hosting hosting_;
+ int32_t launches_ = 0;
+std::vector<uint64_t> plan_;
   Weights weights_;
   std::optional<cpu::LoadedCode> code_;
-  std::unique_ptr<runtime::Executor> executor_;
+  std::shared_ptr<runtime::Crew> crew_;
+ std::unique_ptr<runtime::Executor, void (*)(runtime::Executor*)> executor_{nullptr, runtime::tenon_destroy_executor};
 };
 
 }  // namespace tenon

@@ -99,8 +99,8 @@ bool is_broken(const Requirement& requirement, const SymbolValues& sizes) {
 /// Chooses the sizes that the user has left open.
 class SizeChooser {
  public:
-  SizeChooser(const Graph& graph, const SymbolValues& given)
-      : requirements_(graph.requirements()), given_(given), sizes_(default_sizes(inputs_of(graph), given)) {
+  SizeChooser(const Graph& graph, std::span<const Port> inputs, const SymbolValues& given)
+      : requirements_(graph.requirements()), given_(given), sizes_(default_sizes(inputs, given)) {
     // Exporters name one size anew for each input. Such names follow the one that is given, if any.
     std::map<std::string, std::vector<std::string>> groups;
     for (const auto& [name, size] : symbols_that_meet(graph)) {
@@ -178,20 +178,6 @@ double normal(std::mt19937_64& random) {
 
 }  // namespace
 
-std::vector<Port> inputs_of(const Graph& graph) {
-  std::vector<Port> ports;
-  for (const Input& input : graph.inputs()) {
-    ports.push_back({input.name, graph[input.node].type, input.default_value.has_value()});
-  }
-  return ports;
-}
-
-std::vector<Port> outputs_of(const Graph& graph) {
-  std::vector<Port> ports;
-  for (const Output& output : graph.outputs()) ports.push_back({output.name, graph[output.node].type});
-  return ports;
-}
-
 Tensor convert_feed(const Port& port, Tensor tensor) {
   const DType given = tensor.dtype();
   const DType wanted = port.type.dtype;
@@ -219,12 +205,13 @@ Tensor convert_feed(const Port& port, Tensor tensor) {
   return result;
 }
 
-std::vector<NamedTensor> random_feeds(const Graph& graph, const RandomFeedOptions& options) {
-  const SymbolValues sizes = SizeChooser(graph, options.dims).choose();
+std::vector<NamedTensor> random_feeds(const Blueprint& model, const RandomFeedOptions& options) {
+  const SymbolValues sizes = SizeChooser(model.first.graph, model.inputs, options.dims).choose();
   std::mt19937_64 random(options.seed);
   std::vector<NamedTensor> feeds;
-  for (const Port& port : inputs_of(graph)) {
-    if (port.has_default) continue;
+  for (const Port& port : model.inputs) {
+    if (port.has_default || port.is_optional) continue;
+    if (!port.has_rank || port.is_text) fail("input '{}' is {}, which cannot be made at random", port.name, describe(port));
     feeds.push_back({port.name, Tensor::allocate(port.type.dtype, evaluate(port.type.shape, sizes))});
     Tensor tensor = as_pairs(feeds.back().tensor);
     const DType dtype = tensor.dtype();

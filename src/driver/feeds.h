@@ -11,10 +11,6 @@
 
 namespace tenon {
 
-/// The ports that `graph` will have once it is compiled.
-std::vector<Port> inputs_of(const Graph& graph);
-std::vector<Port> outputs_of(const Graph& graph);
-
 /// `tensor` with the element type of `port`, which is the same data if it has that type already. Any number becomes
 /// complex, any real number a float, and integers and bools become one another when every value fits. Anything else is
 /// an `Error` that names the input.
@@ -31,7 +27,7 @@ struct RandomFeedOptions {
 
 /// A random tensor for each input that has no default. Floats and complex parts are normal around 0; integers and bools
 /// are 0 or 1, which nearly any model accepts as an index or a mask. The same options give the same values.
-std::vector<NamedTensor> random_feeds(const Graph& graph, const RandomFeedOptions& options);
+std::vector<NamedTensor> random_feeds(const Blueprint& model, const RandomFeedOptions& options);
 
 /// The symbols that the shapes of `ports` depend on.
 std::set<std::string> size_names(std::span<const Port> ports);

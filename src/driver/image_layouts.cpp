@@ -64,7 +64,7 @@ void ImageLayouts::identify(NodeId id, int64_t axis, NodeId other, int64_t other
 
 void ImageLayouts::trace(NodeId id) {
   const Node& node = graph_[id];
-  if (node.operands.empty()) return;
+  if (node.operands.empty() || node.op >= Op::external) return;
   const NodeId source = node.operands[0];
   if (node.op == Op::reshape) return trace_reshape(id);
   if (node.op == Op::contract || node.is(Composite::packed_contract)) return trace_product(id);

@@ -13,14 +13,14 @@ void refuse_for_onnx(const lang::Options& program) {
 
 }  // namespace
 
-Graph load_graph(const std::string& path, const lang::Options& program) {
+Blueprint load_model(const std::string& path, const lang::Options& program) {
   const DefaultFloatMode mode;
   if (lang::is_source_path(path)) return lang::load_file(path, program);
   refuse_for_onnx(program);
   return onnx::import_file(path);
 }
 
-Graph load_graph(std::string_view bytes, std::shared_ptr<const void> owner, const lang::Options& program) {
+Blueprint load_model(std::string_view bytes, std::shared_ptr<const void> owner, const lang::Options& program) {
   const DefaultFloatMode mode;
   refuse_for_onnx(program);
   return onnx::import_bytes(bytes, std::move(owner));

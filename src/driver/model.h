@@ -2,22 +2,17 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
 #include "driver/options.h"
+#include "driver/run_options.h"
 #include "driver/summary.h"
-#include "ir/graph.h"
+#include "ir/blueprint.h"
 
 namespace tenon {
-
-/// An input or an output of a model.
-struct Port {
-  std::string name;
-  Type type;
-  bool has_default = false;
-};
 
 /// What compiling has cost so far.
 struct Stats {
@@ -27,18 +22,20 @@ struct Stats {
   double compile_seconds = 0;
 };
 
-/// When one step of a run began and ended, in seconds from the run's start.
-struct StepTime {
-  double start = 0;
-  double end = 0;
+/// The value of a port of any kind: one tensor, those of a sequence, or nothing for an empty optional.
+using Items = std::optional<std::vector<Tensor>>;
+
+struct NamedItems {
+  std::string name;
+  Items items;
 };
 
-/// Native code and weights, which serve every size of input. It reads its file again only to compile for a run that
-/// replaces an input's default, or in which sizes with different names broadcast because one is 1.
+/// Native code and weights, which serve every size of input. It reads its file again only to compile a `jit` region, or
+/// for a run that replaces an input's default, or in which sizes with different names broadcast because one is 1.
 class Model {
  public:
-  /// Compiles `graph` and loads its weights.
-  Model(const Graph& graph, const CompileOptions& options);
+  /// Compiles all that can be compiled before a run, and loads its weights.
+  Model(Blueprint blueprint, const CompileOptions& options);
   Model(Model&&) noexcept;
   ~Model();
 
@@ -51,21 +48,22 @@ class Model {
 
   /// The outputs, in order and in memory of their own, for inputs of exactly the model's element types.
   /// Several threads may call at once. Bad input throws an `Error` and leaves the model usable.
-  /// `profile`, if given, receives the time of each step of `plan()`.
-  std::vector<Tensor> run(std::span<const NamedTensor> feeds, std::vector<StepTime>* profile = nullptr) const;
+  std::vector<Items> run_items(std::span<const NamedItems> feeds, const RunOptions& options = {}) const;
+  /// The same where each input and each output is one tensor.
+  std::vector<Tensor> run(std::span<const NamedTensor> feeds, const RunOptions& options = {}) const;
 
  private:
   struct State;
   std::unique_ptr<State> state_;
 };
 
-/// The plan that `graph` would get, without generating machine code or loading weights.
-PlanSummary plan_model(const Graph& graph, const CompileOptions& options);
+/// The plan that a model would get, without generating machine code or loading weights.
+PlanSummary plan_model(Blueprint blueprint, const CompileOptions& options);
 
 /// The stages of compilation that can be shown as text.
 enum class Stage : uint8_t { ir, kernel, llvm, assembly, dot, svg };
 
 /// The optimised graph; each distinct kernel in the kernel IR, as LLVM IR or as assembly; or a drawing of the plan.
-std::string emit_text(const Graph& graph, const CompileOptions& options, Stage stage);
+std::string emit_text(Blueprint blueprint, const CompileOptions& options, Stage stage);
 
 }  // namespace tenon

@@ -2,6 +2,8 @@
 
 #include "driver/compilation.h"
 #include "driver/image_layouts.h"
+#include "support/error.h"
+
 
 namespace tenon {
 namespace {
@@ -23,8 +25,8 @@ Size bytes_read(const Graph& graph, NodeId input) {
   return product(graph[input].shape()) * size_of(graph[input].type.dtype);
 }
 
-StepSummary summarize_step(const Compilation& compilation, const Launch& launch) {
-  const Call& call = *launch.call;
+StepSummary summarize_step(const MemoryPlan& memory, const Schedule& schedule, const Step& launch) {
+  const Call& call = launch.call;
   const Graph& graph = call.unit.graph;
   StepSummary step{.kernel = launch.kernel, .generator = std::string(name_of(call.unit.generator))};
   const auto add_source = [&](const Node& node) {
@@ -42,19 +44,57 @@ StepSummary summarize_step(const Compilation& compilation, const Launch& launch)
   }
   if (step.operations.empty()) step.operations.emplace_back("copy");
   for (const NodeId result : call.results) {
-    step.results.push_back(compilation.graph[result].type);
-    step.bytes = step.bytes + compilation.memory.placements.at(result).bytes;
+    step.results.push_back((*schedule.graph)[result].type);
+    step.bytes = step.bytes + bytes_of((*schedule.graph)[result]);
   }
-  step.placement = describe(compilation.memory.placements.at(call.results[0]));
+  step.placement = describe(memory.placements[schedule.buffers.at(call.results[0])]);
   return step;
 }
 
-RegionSummary region_for(const Launch& launch, const CompileOptions& options) {
-  if (launch.kernel != runtime::kHostKernel) return {"aot", "every size follows from the sizes of the inputs"};
-  if (options.backend == "reference") return {"fallback", "the reference back end was chosen"};
-  const Unit& unit = launch.call->unit;
-  return {"fallback", "no generator takes " + name_of(unit.graph[unit.anchor]) + " whole"};
-}
+std::string label_of(const Node& node) { return node.origin ? node.origin->label : "a " + name_of(node); }
+
+/// Adds a schedule's launches to a plan, in a new region wherever the strategy or its reason changes.
+class RegionWriter {
+ public:
+  RegionWriter(PlanSummary& plan, const MemoryPlan& memory) : plan_(plan), memory_(memory) {}
+
+  void add(const Schedule& schedule, std::string reason) {
+    ImageLayouts layouts(*schedule.graph);
+    const bool is_block = !reason.empty();
+    if (!is_block) reason = "every size follows from the sizes of the inputs";
+    for (const Step& step : schedule.steps) {
+      if (!step.control.valid()) {
+        add_launch(schedule, step, reason).layout = layouts.name(step.call.results[0]);
+        continue;
+      }
+      const Node& node = (*schedule.graph)[step.control];
+      for (const Schedule& block : step.blocks) {
+        const bool is_first = &block == &step.blocks.front();
+        add(block, fmt::format("the {} of {}", node.op == Op::loop ? "body" : is_first ? "first branch" : "second branch", label_of(node)));
+      }
+      if (!is_block && !node.control->symbols.empty()) reason = "some sizes follow from data, at " + label_of(node);
+    }
+  }
+
+ private:
+  StepSummary& add_launch(const Schedule& schedule, const Step& step, const std::string& reason) {
+    RegionSummary region = step.kernel == kNoKernel ? fallback_region(step.call.unit) : RegionSummary{"aot", reason};
+    if (plan_.regions.empty() || plan_.regions.back().reason != region.reason) plan_.regions.push_back(std::move(region));
+    StepSummary& summary = plan_.regions.back().steps.emplace_back(summarize_step(memory_, schedule, step));
+    if (step.kernel == kNoKernel) plan_.fallback_nodes += static_cast<int>(summary.operations.size());
+    return summary;
+  }
+
+  RegionSummary fallback_region(const Unit& unit) const {
+    if (plan_.backend == "reference") return {"fallback", "the reference back end was chosen"};
+    const Node& node = unit.graph[unit.anchor];
+    if (node.op == Op::external) return {"fallback", fmt::format("only the interpreter runs {}, in {}", name_of(node), label_of(node))};
+    return {"fallback", "no generator takes " + name_of(node) + " whole"};
+  }
+
+  PlanSummary& plan_;
+  const MemoryPlan& memory_;
+};
 
 }  // namespace
 
@@ -65,20 +105,15 @@ PlanSummary summarize(const Compilation& compilation, const CompileOptions& opti
                       .weight_bytes = compilation.memory.weight_bytes,
                       .arena_bytes = arena_bytes(compilation.memory),
                       .timings = compilation.timings};
-  ImageLayouts layouts(compilation.graph);
-  for (const Launch& launch : compilation.launches) {
-    RegionSummary region = region_for(launch, options);
-    if (summary.regions.empty() || summary.regions.back().reason != region.reason)
-      summary.regions.push_back(std::move(region));
-    StepSummary& step = summary.regions.back().steps.emplace_back(summarize_step(compilation, launch));
-    step.layout = layouts.name(launch.call->results[0]);
-    if (launch.kernel == runtime::kHostKernel) summary.fallback_nodes += static_cast<int>(step.operations.size());
-  }
-  for (const auto& [id, placement] : compilation.memory.placements) {
-    if (placement.space == runtime::Buffer::weights && compilation.graph[id].op != Op::constant)
-      summary.packed_bytes += placement.bytes.offset();
+  RegionWriter(summary, compilation.memory).add(compilation.schedule, "");
+  for (const auto& [graph, node, offset] : compilation.memory.weights) {
+    if ((*graph)[node].op != Op::constant) summary.packed_bytes += bytes_of((*graph)[node]).offset();
   }
   return summary;
+}
+
+void add_jit_region(PlanSummary& plan, const Draft& draft) {
+  if (draft.question) plan.regions.push_back({"jit", draft.question->reason});
 }
 
 }  // namespace tenon

@@ -15,7 +15,7 @@ struct StepSummary {
   std::vector<std::string> operations;  ///< What was fused into it, in order, leaving out views.
   std::vector<std::string> sources;     ///< The labels of the model's nodes that it computes; the main one is first.
   std::vector<Type> results;
-  std::string placement;  ///< Where its result lies: "output" or "arena slot N".
+  std::string placement;  ///< Where its result lies: "output N", "arena slot N" or "cell N".
   std::string layout;     ///< The order of the first result's axes in memory, such as "NHWC".
   Size flops;             ///< Floating-point operations in its matrix products.
   Size bytes;             ///< Bytes in the buffers that it reads and writes.
@@ -23,7 +23,7 @@ struct StepSummary {
 
 /// Consecutive steps that are executed in one way.
 struct RegionSummary {
-  std::string strategy;  ///< "aot" or "fallback".
+  std::string strategy;  ///< "aot", "jit" or "fallback". A jit region has no steps until a run compiles it.
   std::string reason;
   std::vector<StepSummary> steps;
 };

@@ -10,6 +10,6 @@ namespace tenon {
 
 /// Jobs that between them write every weight into `destination`, which is zero. They may run in any order and at once,
 /// and each lets go of the pages of the file that it has read.
-std::vector<std::function<void()>> weight_jobs(const Graph& graph, const MemoryPlan& memory, char* destination);
+std::vector<std::function<void()>> weight_jobs(const MemoryPlan& memory, char* destination);
 
 }  // namespace tenon

@@ -66,7 +66,7 @@ enum class Op : uint8_t {
 
   /// (x: i64[n]) gives its elements to the symbols. A negative one is an error with `message`, in which "{0}" shows it.
   bind,
-  /// (condition, x...): the first block of x... if the scalar condition holds, else the second.
+  /// (condition, x...): the first block if the scalar condition holds, else the second.
   branch,
   /// (carried..., x...): the block, up to `sizes[0]` times. Its first `integers[0]` outputs replace its first inputs
   /// each time, and its others are stacked. With `integers[1]`, the first carried value is a condition that ends the
@@ -212,7 +212,8 @@ class Graph {
 
 /// What a bind, a branch or a loop runs, and the sizes that it settles.
 struct Control {
-  /// They take the node's operands, but for a branch's condition, and see every symbol that is bound before the node.
+  /// Each in turn takes as many of the node's operands as it has inputs, after a branch's condition. They see every
+  /// symbol that is bound before the node.
   std::vector<Graph> blocks;
   /// In a branch or a loop, each is the size of an axis of a result or of a carried value, and takes its value there.
   Shape symbols;

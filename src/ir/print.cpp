@@ -33,7 +33,9 @@ bool has_scalar(const Node& node) {
   return node.op == Op::fill || node.op == Op::pad || node.is(Composite::layer_norm) || node.is(Composite::rms_norm);
 }
 
-std::string indented(const std::string& text) {
+std::string nested(const Graph& graph, PrintOptions options) {
+  std::string text = print(graph, options);
+  text.pop_back();
   std::string result;
   for (const char character : text) result += character == '\n' ? std::string("\n  ") : std::string(1, character);
   return result;
@@ -53,11 +55,12 @@ std::string print_node(const Graph& graph, NodeId id) {
   if (!node.sizes.empty()) parts.push_back("sizes " + to_string(node.sizes));
   if (node.op == Op::constant) parts.push_back(elements(node.tensor));
   if (has_scalar(node)) parts.push_back(to_string(node.scalar));
-  if (node.op == Op::check) parts.push_back(quoted(node.message));
-  if (node.body) {
-    std::string body = print(*node.body, {.origins = false});
-    body.pop_back();
-    parts.push_back(indented(body));
+  if (node.op == Op::check || node.op == Op::bind) parts.push_back(quoted(node.message));
+  if (node.body) parts.push_back(nested(*node.body, {.origins = false}));
+  if (node.control) {
+    if (!node.control->symbols.empty()) parts.push_back("binds " + to_string(node.control->symbols));
+    for (const Graph& block : node.control->blocks) parts.push_back(nested(block, {}));
+    return fmt::format("{} = {}({})", reference(id), name_of(node), join(parts, ", "));
   }
   return fmt::format("{}: {} = {}{}({})", reference(id), to_string(node.type), node.strict ? "strict " : "",
                      name_of(node), join(parts, ", "));

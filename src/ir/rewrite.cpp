@@ -1,6 +1,7 @@
 #include "ir/rewrite.h"
 
 #include "support/error.h"
+#include "ir/block.h"
 
 namespace tenon {
 
@@ -39,7 +40,33 @@ Graph rewrite(const Graph& graph, const Rule& rule) {
 Node substitute(Node node, const Substitution& replacement) {
   for (Size& size : node.type.shape) size = substitute(size, replacement);
   for (Size& size : node.sizes) size = substitute(size, replacement);
-  return node;
+  if (!node.control) return node;
+  
+  const auto with_sizes = [&](const Graph& block) {
+    Graph result;
+    for (int32_t index = 0; index < block.size(); ++index) {
+      Node inner = substitute(block[{index}], replacement);
+      if (inner.op == Op::input) {
+        result.add_input(block.inputs()[inner.axis()].name, inner.type);
+      } else {
+        result.add(std::move(inner));
+      }
+    }
+    for (const Output& output : block.outputs()) result.add_output(output.name, output.node);
+    try {
+      for (const Requirement& requirement : block.requirements()) result.require(substitute(requirement, replacement));
+    } catch (const Error& error) {
+      return failing_block(result, error.what());
+    }
+    return result;
+  };
+  return with_blocks(std::move(node), with_sizes);
+}
+
+Requirement substitute(Requirement requirement, const Substitution& replacement) {
+  requirement.left = substitute(requirement.left, replacement);
+  requirement.right = substitute(requirement.right, replacement);
+  return requirement;
 }
 
 }  // namespace tenon

@@ -25,7 +25,9 @@ using Rule = std::function<NodeId(Rewriting& rewriting, NodeId id)>;
 /// depends on. New nodes take the origin and strictness of the one that they replace.
 Graph rewrite(const Graph& graph, const Rule& rule);
 
-/// `node` with the substitution applied to its shape and its sizes.
+/// `node` with the substitution applied to its shape, its sizes and its blocks. It must leave bound symbols alone.
 Node substitute(Node node, const Substitution& replacement);
+/// `requirement` with the substitution applied to its sides.
+Requirement substitute(Requirement requirement, const Substitution& replacement);
 
 }  // namespace tenon

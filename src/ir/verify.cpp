@@ -6,6 +6,7 @@
 #include "ir/complex.h"
 #include "ir/print.h"
 #include "support/error.h"
+#include "ir/block.h"
 
 namespace tenon {
 namespace {
@@ -20,7 +21,9 @@ class NodeVerifier {
     for (const NodeId operand : node_.operands) check(operand.valid() && operand < id_, "operands come first");
     for (const Size& size : shape_) check(possible(at_most(0, size)), "no size is negative");
     if (node_.op <= Op::iota) return leaf();
+    if (node_.op >= Op::bind) return control();
     check(!node_.operands.empty(), "it has operands");
+    if (node_.op == Op::external) return check(node_.external != nullptr, "it has a function");
     if (node_.op == Op::map) return map();
     if (node_.op == Op::call) return node_.body ? verify(*node_.body) : void();
     if (node_.op == Op::sort) return sort();
@@ -54,6 +57,26 @@ class NodeVerifier {
   const Type& operand(size_t position) const { return graph_.operand(node_, position).type; }
   void check_axis(int rank) const {
     check(!node_.integers.empty() && node_.axis() >= 0 && node_.axis() < rank, "its axis exists");
+  }
+
+  void control() const {
+    if (node_.op == Op::result) {
+      const bool follows = node_.operands.size() == 1 && node_.operands[0].index + node_.axis() + 1 == id_.index;
+      return check(follows && graph_.operand(node_).control, "it follows its branch or loop");
+    }
+    check(node_.control != nullptr, "it has a control");
+    if (node_.op == Op::bind)
+      return check(operand(0) == Type{DType::i64, {std::ssize(node_.control->symbols)}}, "it has an i64 for each symbol");
+    const std::vector<NodeId> results = results_of(graph_, id_);
+    const auto alike = [](const Type& one, const Type& other) { return one.dtype == other.dtype && one.rank() == other.rank(); };
+    for (size_t number = 0; number < node_.control->blocks.size(); ++number) {
+      const Graph& block = node_.control->blocks[number];
+      verify(block);
+      check(block.outputs().size() == results.size(), "its blocks give its results");
+      const std::span<const NodeId> operands = block_operands(node_, number);
+      for (size_t position = 0; position < operands.size(); ++position)
+        check(alike(graph_[operands[position]].type, block[block.inputs()[position].node].type), "its blocks take its operands");
+    }
   }
 
   void leaf() const {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "ir/function.h"
-#include "plan/encode.h"
+#include "plan/schedule.h"
 #include "support/id.h"
 
 namespace tenon::kernel {

@@ -6,6 +6,7 @@
 #include "ops/movement.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "onnx/malformed.h"
 
 namespace tenon::onnx {
 namespace {
@@ -20,16 +21,16 @@ std::string_view name_of(Kind kind) {
   return index < std::size(kNames) ? kNames[index] : "of another type";
 }
 
-[[noreturn]] void refuse_unknown(Value x, std::string_view what) {
-  fail("its {} ({}) must be known when the model is compiled; depending on run-time data is not supported", what,
-       to_string(x.type()));
-}
-
 }  // namespace
 
 std::string describe(const Datum& datum) {
   if (const Value* value = std::get_if<Value>(&datum)) return to_string(value->type());
   return std::holds_alternative<Sequence>(datum) ? "a sequence" : "empty";
+}
+
+Sequence tensors_in(const Datum& datum) {
+  if (const Value* value = std::get_if<Value>(&datum)) return {*value};
+  return datum.index() == 0 ? Sequence() : std::get<Sequence>(datum);
 }
 
 Call::Call(Importer& importer, const Scope& scope, const NodeProto& node, int64_t opset, Results inputs,
@@ -82,34 +83,34 @@ std::vector<Value> Call::inputs() {
   return values;
 }
 
-Shape Call::sizes(Value x, std::string_view what) {
-  std::optional<Shape> result = importer_.known().sizes(x);
-  if (!result) result = importer_.known_by_defaults().sizes(x);
-  if (!result) refuse_unknown(x, what);
-  return *std::move(result);
-}
+Shape Call::sizes(Value x, std::string_view what) { return importer_.knowledge().sizes(x, Sign::any, what); }
+
+Shape Call::counts(Value x, std::string_view what) { return importer_.knowledge().sizes(x, Sign::nonnegative, what); }
+
+int64_t Call::fixed(const Size& size, std::string_view what) { return importer_.knowledge().value_of(size, what); }
 
 Integers Call::constants(Value x, std::string_view what) {
-  const Shape values = sizes(x, what);
-  std::optional<Integers> result = static_extents(values);
-  if (!result) fail("its {} must be constant, but depends on the sizes of inputs: {}", what, to_string(values));
-  return *std::move(result);
-}
-
-std::vector<double> Call::numbers(Value x, std::string_view what) {
-  std::optional<std::vector<Scalar>> scalars = importer_.known().scalars(x);
-  if (!scalars) scalars = importer_.known_by_defaults().scalars(x);
-  if (!scalars) refuse_unknown(x, what);
-  std::vector<double> result;
-  for (const Scalar& scalar : *scalars) result.push_back(scalar.to_double());
+  Integers result;
+  for (const Scalar& scalar : importer_.knowledge().scalars(x, what))
+    result.push_back(is_float(scalar.dtype) ? Scalar::of(DType::i64, scalar.to_double()).to_integer() : scalar.to_integer());
   return result;
 }
 
-std::optional<Shape> Call::sizes_if_known(Value x) { return importer_.known().sizes(x); }
+std::vector<double> Call::numbers(Value x, std::string_view what) {
+  std::vector<double> result;
+  for (const Scalar& scalar : importer_.knowledge().scalars(x, what)) result.push_back(scalar.to_double());
+  return result;
+}
+
+std::vector<std::optional<Size>> Call::known_sizes(Value x, std::string_view what) {
+  return importer_.knowledge().known_sizes(x, what);
+}
+
+std::optional<Shape> Call::sizes_if_known(Value x) { return importer_.knowledge().known().sizes(x); }
 
 std::optional<Scalar> Call::scalar_if_known(Value x) {
   if (product(x.shape()) != 1) return std::nullopt;
-  const std::optional<std::vector<Scalar>> scalars = importer_.known().scalars(x);
+  const std::optional<std::vector<Scalar>> scalars = importer_.knowledge().known().scalars(x);
   return scalars ? std::optional(scalars->front()) : std::nullopt;
 }
 
@@ -121,14 +122,14 @@ std::optional<double> Call::number_if_known(Value x) {
 const AttributeProto* Call::attribute(std::string_view name, Kind kind, bool optional) {
   const auto found = attributes_.find(name);
   if (found == attributes_.end()) {
-    if (!optional) fail("it needs the attribute '{}'", name);
+    if (!optional) malformed("it needs the attribute '{}'", name);
     return nullptr;
   }
   attributes_read_.push_back(found->first);
   const AttributeProto* value = found->second;
-  if (value->kind != kind) fail("its attribute '{}' must be {}, but is {}", name, name_of(kind), name_of(value->kind));
+  if (value->kind != kind) malformed("its attribute '{}' must be {}, but is {}", name, name_of(kind), name_of(value->kind));
   if ((kind == Kind::tensor && !value->tensor) || (kind == Kind::graph && !value->graph)) {
-    fail("its attribute '{}' has no value", name);
+    malformed("its attribute '{}' has no value", name);
   }
   return value;
 }
@@ -155,6 +156,8 @@ Integers Call::integers(std::string_view name, std::optional<Integers> fallback)
 
 std::vector<float> Call::reals(std::string_view name) { return attribute(name, Kind::reals, false)->reals; }
 
+std::vector<std::string_view> Call::texts(std::string_view name) { return attribute(name, Kind::texts, false)->texts; }
+
 Tensor Call::tensor(std::string_view name) {
   return importer_.storage().read(*attribute(name, Kind::tensor, false)->tensor);
 }
@@ -164,7 +167,7 @@ const GraphProto& Call::subgraph(std::string_view name) { return *attribute(name
 std::string_view Call::choice(std::string_view name, std::initializer_list<std::string_view> choices) {
   const std::string_view value = text(name, *choices.begin());
   if (std::ranges::count(choices, value) == 0) {
-    fail("its attribute '{}' is '{}', but those supported are: {}", name, value, join(choices, ", "));
+    malformed("its attribute '{}' is '{}', but those supported are: {}", name, value, join(choices, ", "));
   }
   return value;
 }
@@ -186,11 +189,11 @@ Results Call::inline_graph(const GraphProto& body, const Results& arguments) {
 void Call::check_all_read() const {
   for (size_t position = inputs_read_; position < inputs_.size(); ++position) {
     if (inputs_[position].index() == 0) continue;
-    fail("it has {} inputs, but takes {} in opset {}", position + 1, inputs_read_, opset_);
+    malformed("it has {} inputs, but takes {} in opset {}", position + 1, inputs_read_, opset_);
   }
   for (const auto& [name, value] : attributes_) {
     if (std::ranges::count(attributes_read_, name) > 0) continue;
-    fail("its attribute '{}' is unknown or not supported in opset {}", name, opset_);
+    malformed("its attribute '{}' is unknown or not supported in opset {}", name, opset_);
   }
 }
 

@@ -25,6 +25,8 @@ using Integers = std::vector<int64_t>;
 
 /// "a sequence", "empty" or a tensor's type, for messages.
 std::string describe(const Datum& datum);
+/// The tensors that it is made of.
+Sequence tensors_in(const Datum& datum);
 
 /// One use of an operator. Whatever is missing or of the wrong kind is an `Error`; so, afterwards, is any input or
 /// attribute that the operator did not ask for, since ignoring it could change the result.
@@ -54,12 +56,18 @@ class Call {
   /// Every input, of which there is at least one.
   std::vector<Value> inputs();
 
-  /// The elements of `x`, which decide the graph's structure and so may not depend on run-time data. Messages call
-  /// them `what`. Only `sizes` may depend on the sizes of inputs.
+  /// The elements of `x` as sizes, which may depend on data. Messages call them `what`.
   Shape sizes(Value x, std::string_view what);
+  /// The same where none may be negative, which gives plainer formulas.
+  Shape counts(Value x, std::string_view what);
+  /// Values that decide the graph's structure. If only a run knows them, this node and all that depends on it is
+  /// compiled then, once for each value.
+  int64_t fixed(const Size& size, std::string_view what);
   Integers constants(Value x, std::string_view what);
   std::vector<double> numbers(Value x, std::string_view what);
-  /// The elements of `x`, if they happen to be known whatever the inputs hold.
+  /// Each element of `x` as a size, where it is known without data. It may ask for their number.
+std::vector<std::optional<Size>> known_sizes(Value x, std::string_view what);
+/// The elements of `x`, if they happen to be known whatever the inputs hold.
   std::optional<Shape> sizes_if_known(Value x);
   std::optional<Scalar> scalar_if_known(Value x);
   std::optional<double> number_if_known(Value x);
@@ -72,7 +80,8 @@ class Call {
   std::string_view text(std::string_view name, std::optional<std::string_view> fallback = std::nullopt);
   Integers integers(std::string_view name, std::optional<Integers> fallback = std::nullopt);
   std::vector<float> reals(std::string_view name);
-  Tensor tensor(std::string_view name);
+  std::vector<std::string_view> texts(std::string_view name);
+Tensor tensor(std::string_view name);
   const GraphProto& subgraph(std::string_view name);
   /// Whether the integer attribute is other than 0.
   bool flag(std::string_view name, bool fallback = false) { return integer(name, fallback ? 1 : 0) != 0; }

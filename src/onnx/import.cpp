@@ -1,8 +1,7 @@
 #include "onnx/import.h"
 
 #include "formats/foreign.h"
-#include "onnx/importer.h"
-#include "onnx/plain_sizes.h"
+#include "onnx/drafting.h"
 #include "support/error.h"
 
 namespace tenon::onnx {
@@ -17,25 +16,24 @@ ModelProto recognise(std::string_view bytes) {
   }
 }
 
-Graph import_model(std::string_view name, std::string_view bytes, Storage storage) {
+Blueprint import_model(const std::string& name, std::string_view bytes, Storage storage) {
+  const auto file = std::make_shared<ModelFile>(ModelFile{name, {}, std::move(storage)});
   try {
-    const ModelProto model = recognise(bytes);
-    Graph graph;
-    Importer(model, storage, graph).run();
-    return with_plain_sizes(graph);
+    file->proto = recognise(bytes);
   } catch (const Error& error) {
     fail("{}: {}", name, error.what());
   }
+  return blueprint_of(file);
 }
 
 }  // namespace
 
-Graph import_file(const std::string& path) {
+Blueprint import_file(const std::string& path) {
   const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
   return import_model(path, file->bytes(), Storage(path, file));
 }
 
-Graph import_bytes(std::string_view bytes, std::shared_ptr<const void> owner) {
+Blueprint import_bytes(std::string_view bytes, std::shared_ptr<const void> owner) {
   return import_model("the model", bytes, Storage(std::move(owner)));
 }
 

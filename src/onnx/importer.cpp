@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "onnx/inputs.h"
+#include "onnx/malformed.h"
 #include "onnx/operators.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -11,32 +11,15 @@
 namespace tenon::onnx {
 namespace {
 
-/// An error that already says where it arose.
-class LocatedError : public Error {
- public:
-  using Error::Error;
+/// Marks an error that already says where it arose.
+struct Located {
+ virtual ~Located() = default;
 };
 
-/// Runs `step`, marking what it adds to the graph, and any error that it throws, with `source`.
-template <typename Step>
-void with_origin(Graph& graph, Source source, Step step) {
-  const Origin outer = std::exchange(graph.current_origin, std::make_shared<const Source>(std::move(source)));
-  try {
-    step();
-  } catch (const LocatedError&) {
-    throw;
-  } catch (const Error& error) {
-    throw LocatedError(locate(graph.current_origin, error.what()));
-  }
-  graph.current_origin = outer;
-}
-
-const Datum& look_up(std::string_view name, const Scope& innermost) {
-  for (const Scope* scope = &innermost; scope != nullptr; scope = scope->parent) {
-    if (const auto found = scope->values.find(name); found != scope->values.end()) return found->second;
-  }
-  fail("no node, input or initializer defines '{}'", name);
-}
+template <typename Kind>
+struct LocatedError : Kind, Located {
+  using Kind::Kind;
+};
 
 /// The node's attributes, with those that refer to the enclosing function's replaced by them.
 Attributes attributes_of(const NodeProto& node, const Scope& scope) {
@@ -44,75 +27,73 @@ Attributes attributes_of(const NodeProto& node, const Scope& scope) {
   for (const AttributeProto& attribute : node.attributes) {
     const AttributeProto* value = &attribute;
     if (!attribute.reference.empty()) {
-      if (scope.arguments == nullptr) fail("the attribute '{}' is a reference outside a function", attribute.name);
+      if (scope.arguments == nullptr) malformed("the attribute '{}' is a reference outside a function", attribute.name);
       const auto found = scope.arguments->find(attribute.reference);
       if (found == scope.arguments->end()) continue;
       value = found->second;
-      if (value->graph) fail("passing a graph to a function, as '{}', is not supported", attribute.reference);
+      if (value->graph) malformed("passing a graph to a function, as '{}', is not supported", attribute.reference);
     }
-    if (!attributes.emplace(attribute.name, value).second) fail("the attribute '{}' is given twice", attribute.name);
+    if (!attributes.emplace(attribute.name, value).second) malformed("the attribute '{}' is given twice", attribute.name);
   }
   return attributes;
 }
 
 int64_t opset_of(const NodeProto& node, const Scope& scope) {
   const auto found = scope.opsets->find(node.domain);
-  if (found == scope.opsets->end()) fail("the model imports no opset for the domain '{}'", node.domain);
+  if (found == scope.opsets->end()) malformed("the model imports no opset for the domain '{}'", node.domain);
   if (found->second < 1 || (node.domain.empty() && found->second > kNewestOpset)) {
-    fail("opset {} is not supported; the newest supported is {}", found->second, kNewestOpset);
+    malformed("opset {} is not supported; the newest supported is {}", found->second, kNewestOpset);
   }
   return found->second;
 }
 
 }  // namespace
 
+void with_origin(Graph& graph, Source source, const std::function<void()>& step) {
+  const Origin origin = std::make_shared<const Source>(std::move(source));
+  const Origin outer = std::exchange(graph.current_origin, origin);
+  try {
+    step();
+    graph.current_origin = outer;
+  } catch (const Error& error) {
+    graph.current_origin = outer;
+    if (dynamic_cast<const Located*>(&error) != nullptr) throw;
+    if (dynamic_cast<const Malformed*>(&error) != nullptr) throw LocatedError<Malformed>(locate(origin, error.what()));
+    throw LocatedError<Error>(locate(origin, error.what()));
+  } catch (...) {
+    graph.current_origin = outer;
+    throw;
+  }
+}
+
+const Datum& look_up(std::string_view name, const Scope& innermost) {
+  for (const Scope* scope = &innermost; scope != nullptr; scope = scope->parent) {
+    if (const auto found = scope->values.find(name); found != scope->values.end()) return found->second;
+  }
+  malformed("no node, input or initializer defines '{}'", name);
+}
+
 Importer::Importer(const ModelProto& model, Storage& storage, Graph& graph)
-    : model_(model), storage_(storage), graph_(graph), known_(graph), known_by_defaults_(graph, Known::Defaults::pin) {
+    : model_(model), storage_(storage), graph_(graph), knowledge_(graph) {
   for (const FunctionProto& function : model.functions) {
     functions_[{function.domain, function.name, function.overload}] = &function;
   }
 }
 
-void Importer::run() {
-  check_operators();
-  const GraphProto& main = model_.graph;
-  Scope scope{.opsets = &model_.opsets};
-  std::unordered_map<std::string_view, const TensorProto*> initializers;
-  for (const TensorProto& initializer : main.initializers) initializers[initializer.name] = &initializer;
-  InputTypes types(main.inputs);
-  for (const ValueInfoProto& input : main.inputs) {
-    const auto initializer = initializers.find(input.name);
-    // Before version 4, every initializer had to be listed as an input.
-    if (initializer != initializers.end() && model_.ir_version < 4) continue;
-    with_origin(graph_, {fmt::format("input '{}'", input.name)}, [&] {
-      if (scope.values.contains(input.name)) fail("it is listed twice");
-      std::optional<Tensor> value;
-      if (initializer != initializers.end()) value = storage_.read(*initializer->second);
-      Type type = types.type_of(input, value);
-      scope.values[input.name] = Value{&graph_, graph_.add_input(std::string(input.name), std::move(type), value)};
-    });
-  }
-  const Results results = import_nodes(main, scope);
-  if (results.empty()) fail("its graph has no outputs");
-  std::set<std::string_view> named;
-  for (size_t position = 0; position < results.size(); ++position) {
-    const std::string_view name = main.outputs[position].name;
-    const Value* value = std::get_if<Value>(&results[position]);
-    if (value == nullptr) fail("output '{}' is {}, and only tensors are supported", name, describe(results[position]));
-    if (named.insert(name).second) graph_.add_output(std::string(name), value->id);
-  }
-}
-
 Results Importer::inline_graph(const GraphProto& body, Scope scope, const Results& arguments) {
-  if (scope.depth > kMaxNesting) fail("subgraphs and calls of functions are nested more than {} deep", kMaxNesting);
+  if (scope.depth > kMaxNesting) malformed("subgraphs and calls of functions are nested more than {} deep", kMaxNesting);
   if (arguments.size() > body.inputs.size()) {
-    fail("its body takes {} inputs, but is given {}", body.inputs.size(), arguments.size());
+    malformed("its body takes {} inputs, but is given {}", body.inputs.size(), arguments.size());
   }
   count_step();
   for (size_t position = 0; position < arguments.size(); ++position) {
     scope.values[body.inputs[position].name] = arguments[position];
   }
-  return import_nodes(body, scope);
+  define_initializers(body, scope);
+  for (const NodeProto& node : body.nodes) import_node(node, scope);
+  Results results;
+  for (const ValueInfoProto& output : body.outputs) results.push_back(look_up(output.name, scope));
+  return results;
 }
 
 const FunctionProto* Importer::find_function(const NodeProto& node) const {
@@ -144,40 +125,36 @@ void Importer::check_operators() const {
     const std::string others = nodes.size() > 1 ? fmt::format(" and {} more", nodes.size() - 1) : "";
     return fmt::format("\n  {}, in {}{}", name, label_of(*nodes[0]), others);
   };
-  fail("it uses {} not supported:{}",
+  malformed("it uses {} not supported:{}",
        missing.size() == 1 ? "an operator that is" : fmt::format("{} operators that are", missing.size()),
        join(missing, "", line));
 }
 
-void Importer::define_initializer(const TensorProto& initializer, Scope& scope) {
-  with_origin(graph_, {fmt::format("initializer '{}'", initializer.name), scope.context}, [&] {
-    const Value value = storage_.constant(graph_, initializer);
-    scope.values[initializer.name] = known_.settle(value);
-  });
-}
-
-Results Importer::import_nodes(const GraphProto& body, Scope& scope) {
+void Importer::define_initializers(const GraphProto& body, Scope& scope) {
   scope.values.reserve(body.nodes.size() + body.initializers.size());
   for (const TensorProto& initializer : body.initializers) {
-    if (!scope.values.contains(initializer.name)) define_initializer(initializer, scope);
+    if (scope.values.contains(initializer.name)) continue;
+    with_origin(graph_, {fmt::format("initializer '{}'", initializer.name), scope.context}, [&] {
+      try {
+        scope.values[initializer.name] = knowledge_.known().settle(storage_.constant(graph_, initializer));
+      } catch (const Error& error) {
+        throw Malformed(error.what());
+      }
+    });
   }
-  for (const NodeProto& node : body.nodes) {
-    with_origin(graph_, {label_of(node), scope.context}, [&] { import_node(node, scope); });
-  }
-  Results results;
-  for (const ValueInfoProto& output : body.outputs) results.push_back(look_up(output.name, scope));
-  return results;
 }
 
 void Importer::import_node(const NodeProto& node, Scope& scope) {
-  count_step();
-  Results results = apply(node, scope);
-  for (size_t position = 0; position < node.outputs.size(); ++position) {
-    if (node.outputs[position].empty()) continue;
-    if (position >= results.size()) fail("it names {} outputs, but gives {}", node.outputs.size(), results.size());
-    if (Value* value = std::get_if<Value>(&results[position])) *value = known_.settle(*value);
-    scope.values[node.outputs[position]] = std::move(results[position]);
-  }
+  with_origin(graph_, {label_of(node), scope.context}, [&] {
+    count_step();
+    Results results = apply(node, scope);
+    for (size_t position = 0; position < node.outputs.size(); ++position) {
+      if (node.outputs[position].empty()) continue;
+      if (position >= results.size()) malformed("it names {} outputs, but gives {}", node.outputs.size(), results.size());
+      if (Value* value = std::get_if<Value>(&results[position])) *value = knowledge_.known().settle(*value);
+      scope.values[node.outputs[position]] = std::move(results[position]);
+    }
+  });
 }
 
 Results Importer::apply(const NodeProto& node, const Scope& scope) {
@@ -202,7 +179,7 @@ Results Importer::call_function(const FunctionProto& function, const NodeProto& 
 }
 
 void Importer::count_step() {
-  if (++steps_ > kMaxNodes || graph_.size() > kMaxNodes) fail("the model expands to more than {} nodes", kMaxNodes);
+  if (++steps_ > kMaxNodes || graph_.size() > kMaxNodes) malformed("the model expands to more than {} nodes", kMaxNodes);
 }
 
 std::string context_within(const NodeProto& node, const Scope& scope) {

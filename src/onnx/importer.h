@@ -7,7 +7,7 @@
 
 #include "onnx/call.h"
 #include "onnx/tensors.h"
-#include "ops/known.h"
+#include "onnx/knowledge.h"
 
 namespace tenon::onnx {
 
@@ -31,23 +31,21 @@ class Importer {
  public:
   Importer(const ModelProto& model, Storage& storage, Graph& graph);
 
-  /// Adds the model's inputs, nodes and outputs to the graph.
-  void run();
+  /// Throws an `Error` that lists every operator which the model uses and Tenon lacks.
+  void check_operators() const;
+  /// Defines those initializers of `body` that no input has replaced.
+  void define_initializers(const GraphProto& body, Scope& scope);
+  /// Adds a node to the graph, and its outputs to `scope`.
+  void import_node(const NodeProto& node, Scope& scope);
   /// Adds the nodes of `body` applied to `arguments` in the new scope `scope`, and gives its outputs.
   Results inline_graph(const GraphProto& body, Scope scope, const Results& arguments);
 
   Graph& graph() { return graph_; }
   Storage& storage() { return storage_; }
-  /// The evaluator that looks through no input's default, and the one that pins those that it reads.
-  Known& known() { return known_; }
-  Known& known_by_defaults() { return known_by_defaults_; }
+  Knowledge& knowledge() { return knowledge_; }
 
  private:
   const FunctionProto* find_function(const NodeProto& node) const;
-  void check_operators() const;
-  void define_initializer(const TensorProto& initializer, Scope& scope);
-  Results import_nodes(const GraphProto& body, Scope& scope);
-  void import_node(const NodeProto& node, Scope& scope);
   Results apply(const NodeProto& node, const Scope& scope);
   Results call_function(const FunctionProto& function, const NodeProto& node, const Scope& scope, Results inputs);
   void count_step();
@@ -55,11 +53,16 @@ class Importer {
   const ModelProto& model_;
   Storage& storage_;
   Graph& graph_;
-  Known known_;
-  Known known_by_defaults_;
+  Knowledge knowledge_;
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const FunctionProto*> functions_;
   int64_t steps_ = 0;
 };
+
+/// What `name` stands for in a scope or in those around it.
+const Datum& look_up(std::string_view name, const Scope& innermost);
+
+/// Runs `step`, marking what it adds to the graph, and any error that it throws, with `source`.
+void with_origin(Graph& graph, Source source, const std::function<void()>& step);
 
 /// The context of what is inlined for `node`, which lies in `scope`.
 std::string context_within(const NodeProto& node, const Scope& scope);

@@ -9,6 +9,9 @@ namespace {
 /// Whether the name is one of those that exporters write for a size that has none.
 bool is_unnamed(std::string_view name) { return name.empty() || name == "?" || name == "-1" || name == "None"; }
 
+/// Whether the name starts as those of Tenon's own symbols do.
+bool is_reserved(std::string_view name) { return name.starts_with(kBoundMark) || name.starts_with('$'); }
+
 bool admits(const Type& type, const Tensor& value) {
   if (value.dtype() != type.dtype || value.extents().size() != type.shape.size()) return false;
   for (int axis = 0; axis < type.rank(); ++axis) {
@@ -26,27 +29,43 @@ InputTypes::InputTypes(const std::vector<ValueInfoProto>& inputs) {
   }
 }
 
-Type InputTypes::type_of(const ValueInfoProto& input, const std::optional<Tensor>& value) {
-  if (value && !input.shape) return {value->dtype(), shape_of(value->extents())};
-  if (input.kind != "tensor") fail("it is a {}, and only tensors are supported", input.kind);
-  Type type{dtype_of(input.data_type)};
-  if (!input.shape) fail("it declares no shape, and at least its number of axes must be known");
-  for (size_t axis = 0; axis < input.shape->size(); ++axis) type.shape.push_back(size_of(input, axis));
-  if (const std::optional<Extents> extents = static_extents(type.shape)) byte_count(type.dtype, *extents);
-  if (value && !admits(type, *value)) {
-    fail("it is declared as {}, but its initializer is {}", to_string(type),
-         describe(value->dtype(), value->extents()));
+Port InputTypes::port_of(const ValueInfoProto& info, const std::optional<Tensor>& value) {
+  Port port{.name = std::string(info.name), .has_default = value.has_value()};
+  if (value && !info.shape) {
+    port.type = {value->dtype(), shape_of(value->extents())};
+    return port;
   }
+  if (info.kind != "tensor") fail("it is a {}, which is not supported", info.kind);
+  port.type.dtype = dtype_of(info.data_type);
+  port.is_sequence = info.is_sequence;
+  port.is_optional = info.is_optional;
+  // The tensors of a sequence may differ in any size, whatever is declared.
+  port.has_rank = info.shape && !info.is_sequence;
+  for (size_t axis = 0; port.has_rank && axis < info.shape->size(); ++axis) port.type.shape.push_back(size_of(info, axis));
+  if (const std::optional<Extents> extents = static_extents(port.type.shape)) byte_count(port.type.dtype, *extents);
+  if (value && (!port.is_single() || !admits(port.type, *value))) {
+    fail("it is declared as {}, but its initializer is {}", describe(port), describe(value->dtype(), value->extents()));
+  }
+  return port;
+}
+
+Type InputTypes::free_type(const std::string& name, DType dtype, int rank) {
+  Type type{dtype};
+  while (type.rank() < rank) type.shape.push_back(unnamed(name, type.shape.size()));
   return type;
 }
 
-Size InputTypes::size_of(const ValueInfoProto& input, size_t axis) {
-  const Dimension& dimension = (*input.shape)[axis];
+Size InputTypes::unnamed(std::string_view name, size_t axis) {
+  std::string symbol = fmt::format("{}{}.{}", is_reserved(name) ? "_" : "", name, axis);
+  while (!names_.insert(symbol).second) symbol += '\'';
+  return Size::symbol(std::move(symbol));
+}
+
+Size InputTypes::size_of(const ValueInfoProto& info, size_t axis) {
+  const Dimension& dimension = (*info.shape)[axis];
   if (dimension.value && *dimension.value >= 0) return *dimension.value;
-  if (!is_unnamed(dimension.name)) return Size::symbol(std::string(dimension.name));
-  std::string name = fmt::format("{}.{}", input.name, axis);
-  while (!names_.insert(name).second) name += '\'';
-  return Size::symbol(std::move(name));
+  if (is_unnamed(dimension.name)) return unnamed(info.name, axis);
+  return Size::symbol(fmt::format("{}{}", is_reserved(dimension.name) ? "size " : "", dimension.name));
 }
 
 }  // namespace tenon::onnx

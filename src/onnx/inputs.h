@@ -1,4 +1,4 @@
-// The types of a model's inputs, from what it declares.
+// A model's inputs and outputs, from what it declares.
 #pragma once
 
 #include <optional>
@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/type.h"
+#include "ir/blueprint.h"
 #include "onnx/proto.h"
 
 namespace tenon::onnx {
@@ -16,11 +16,15 @@ class InputTypes {
  public:
   explicit InputTypes(const std::vector<ValueInfoProto>& inputs);
 
-  /// The type of `input`, whose default is `value`, or an `Error` if it is not a tensor of known rank.
-  Type type_of(const ValueInfoProto& input, const std::optional<Tensor>& value);
+  /// The port of an input whose default is `value`, or of an output, or an `Error` if it is of a kind that has none.
+  Port port_of(const ValueInfoProto& info, const std::optional<Tensor>& value = std::nullopt);
+  /// A type of free sizes for the graph's input called `name`.
+  Type free_type(const std::string& name, DType dtype, int rank);
+  /// A symbol of its own for an axis of the input called `name`.
+  Size unnamed(std::string_view name, size_t axis);
 
  private:
-  Size size_of(const ValueInfoProto& input, size_t axis);
+  Size size_of(const ValueInfoProto& info, size_t axis);
 
   std::set<std::string, std::less<>> names_;
 };

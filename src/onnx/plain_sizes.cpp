@@ -5,6 +5,7 @@
 
 #include "ops/composite.h"
 #include "ops/movement.h"
+#include "ir/block.h"
 
 namespace tenon::onnx {
 namespace {
@@ -15,7 +16,7 @@ constexpr size_t kMaxRules = 64;
 /// Replaces `side` by `other`, if it is one atom and `other` is no more involved.
 std::optional<Substitution> equality_rule(const Size& side, const Size& other) {
   const Atom* replaced = side.atom();
-  if (replaced == nullptr || (replaced->nonnegative && !is_nonnegative(other))) return std::nullopt;
+  if (replaced == nullptr || (replaced->kind == Atom::Kind::symbol && depends_on_data(side)) || (replaced->nonnegative && !is_nonnegative(other))) return std::nullopt;
   const auto forbids = [&](const Atom& atom) { return atom.hash == replaced->hash || atom.depth > replaced->depth; };
   if (any_atom(other, forbids)) return std::nullopt;
   return [hash = replaced->hash, other](const Atom& atom) {
@@ -35,9 +36,18 @@ Substitution order_rule(const Size& slack) {
   };
 }
 
+/// `rule` for only the atoms that cannot be computed before the symbol numbered `latest`, when it is checked.
+Substitution once_checked(Substitution rule, int64_t latest) {
+  return [rule = std::move(rule), latest](const Atom& atom) {
+    const bool is_late = std::ranges::any_of(atom.operands, [&](const Size& size) { return latest_symbol(size) >= latest; });
+    return is_late ? rule(atom) : std::nullopt;
+  };
+}
+
 class Simplifier {
  public:
-  explicit Simplifier(const std::vector<Requirement>& requirements) {
+  /// `outer` holds the rules of the graphs around a block.
+  Simplifier(const std::vector<Requirement>& requirements, std::vector<Substitution> outer) : rules_(std::move(outer)) {
     for (const Requirement& requirement : requirements) {
       if (rules_.size() == kMaxRules) break;
       if (requirement.relation == Relation::one_or_equal) continue;
@@ -46,9 +56,12 @@ class Simplifier {
       std::optional<Substitution> rule =
           requirement.relation == Relation::at_most ? order_rule(right - left) : equality_rule(left, right);
       if (!rule) rule = equality_rule(right, left);
-      if (rule) rules_.push_back(*std::move(rule));
+      const int64_t latest = std::max(latest_symbol(requirement.left), latest_symbol(requirement.right));
+      if (rule) rules_.push_back(latest == 0 ? *std::move(rule) : once_checked(*std::move(rule), latest));
     }
   }
+
+  const std::vector<Substitution>& rules() const { return rules_; }
 
   void simplify(Shape& sizes) {
     for (Size& size : sizes) {
@@ -91,18 +104,16 @@ NodeId append(Graph& graph, Node node) {
   return renamed(call(node, operands), node.shape()).id;
 }
 
-}  // namespace
-
-Graph with_plain_sizes(const Graph& graph) {
+Graph simplified(const Graph& graph, const std::vector<Substitution>& outer) {
   Graph result;
   for (const Requirement& requirement : graph.requirements()) result.require(requirement);
-  Simplifier simplifier(graph.requirements());
+  Simplifier simplifier(graph.requirements(), outer);
   const std::vector<bool> live = live_nodes(graph);
   std::vector<NodeId> moved(graph.size());
   for (int32_t index = 0; index < graph.size(); ++index) {
     const Node& old = graph[{index}];
     if (!live[index] && old.op != Op::input) continue;
-    Node node = old;
+    Node node = with_blocks(old, [&](const Graph& block) { return simplified(block, simplifier.rules()); });
     result.current_origin = node.origin;
     simplifier.simplify(node.type.shape);
     simplifier.simplify(node.sizes);
@@ -119,5 +130,9 @@ Graph with_plain_sizes(const Graph& graph) {
   for (const Output& output : graph.outputs()) result.add_output(output.name, moved[output.node.index]);
   return result;
 }
+
+}  // namespace
+
+Graph with_plain_sizes(const Graph& graph) { return simplified(graph, {}); }
 
 }  // namespace tenon::onnx

@@ -124,14 +124,26 @@ void parse_tensor_type(Reader reader, ValueInfoProto& info) {
   }
 }
 
+void parse_type(Reader reader, ValueInfoProto& info);
+
+/// An optional may hold a sequence, and neither holds another container.
+void parse_container(Reader& reader, ValueInfoProto& info) {
+  bool& flag = reader.tag() == 4 ? info.is_sequence : info.is_optional;
+  const bool is_nested = info.is_sequence || flag;
+  Reader content = reader.get_message();
+  flag = true;
+  if (is_nested) info.kind = "sequence or optional inside another";
+  if (!is_nested && content.next(1, pbf_wire_type::length_delimited)) parse_type(content.get_message(), info);
+}
+
 void parse_type(Reader reader, ValueInfoProto& info) {
   while (reader.next()) {
     switch (reader.tag_and_type()) {
       case bytes(1): parse_tensor_type(reader.get_message(), info); continue;
-      case bytes(4): info.kind = "sequence"; break;
+      case bytes(4):
+      case bytes(9): parse_container(reader, info); continue;
       case bytes(5): info.kind = "map"; break;
       case bytes(8): info.kind = "sparse tensor"; break;
-      case bytes(9): info.kind = "value that is optional"; break;
       default: break;
     }
     reader.skip();

@@ -63,7 +63,9 @@ struct Dimension {
 
 struct ValueInfoProto {
   std::string_view name;
-  std::string_view kind = "value without a type";  ///< Or "tensor", "sequence", and so on.
+  std::string_view kind = "value without a type";  ///< Or "tensor", "map", and so on, inside any sequence or optional.
+  bool is_sequence = false;
+  bool is_optional = false;
   int32_t data_type = 0;
   std::optional<std::vector<Dimension>> shape;
 };

@@ -111,6 +111,11 @@ Tensor Storage::read(const TensorProto& proto) {
   return stored.dtype() == dtype ? with_plain_bools(stored) : unpacked(stored, dtype, proto.dims);
 }
 
+bool Storage::is_intact() const {
+  const auto is_unchanged = [](const auto& entry) { return entry.second->is_unchanged(); };
+  return (!file_ || file_->is_unchanged()) && std::ranges::all_of(external_, is_unchanged);
+}
+
 Value Storage::constant(Graph& graph, const TensorProto& proto) {
   const DType dtype = dtype_of(proto.data_type);
   if (bits_of(dtype) >= 8 || byte_count(dtype, proto.dims) <= kMostUnpacked) return tenon::constant(graph, read(proto));

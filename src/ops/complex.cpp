@@ -7,6 +7,7 @@
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "support/error.h"
+#include "ir/block.h"
 
 namespace tenon {
 namespace {
@@ -28,12 +29,12 @@ class Lowering {
       const Node& node = from_[{index}];
       if (!live[index] || node.op == Op::input) continue;
       mark_as(node);
-      parts_[index] = lower(node);
+      if (node.control) lower_control({index});
+ if (node.op < Op::bind) parts_[index] = lower(node);
     }
     for (const Output& output : from_.outputs()) {
       mark_as(from_[output.node]);
-      const Complex& parts = parts_[output.node.index];
-      to_.add_output(output.name, (has_complex_type(output.node) ? pair(parts) : parts.real).id);
+      to_.add_output(output.name, whole(output.node).id);
     }
     mark_as({});
     return std::move(to_);
@@ -42,6 +43,26 @@ class Lowering {
  private:
   bool has_complex_type(NodeId id) const { return is_complex(from_[id].type.dtype); }
   const Complex& operand(const Node& node, size_t position = 0) const { return parts_[node.operands[position].index]; }
+
+  /// The node's value as memory holds it.
+  Value whole(NodeId id) { return has_complex_type(id) ? pair(parts_[id.index]) : parts_[id.index].real; }
+
+  void lower_control(NodeId id) {
+    Node node = with_blocks(from_[id], lower_complex);
+    for (NodeId& operand : node.operands) operand = whole(operand).id;
+    const NodeId control = to_.add(std::move(node));
+    const std::vector<NodeId> results = results_of(from_, id);
+    for (const NodeId result : results) {
+      Node pairs = from_[result];
+      if (has_complex_type(result)) pairs.type.shape.emplace_back(2);
+      pairs.type.dtype = part_type(pairs.type.dtype);
+      pairs.operands = {control};
+      parts_[result.index] = {{&to_, to_.add(std::move(pairs))}};
+    }
+    for (const NodeId result : results) {
+      if (has_complex_type(result)) parts_[result.index] = unpair(parts_[result.index].real);
+    }
+  }
 
   void mark_as(const Node& node) {
     to_.current_origin = node.origin;

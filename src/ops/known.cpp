@@ -80,6 +80,13 @@ std::optional<Shape> Known::sizes(Value x) {
   return result;
 }
 
+std::optional<Size> Known::size_at(Value x, int64_t offset) {
+  const KnownElement element = is_opaque(x.id) ? KnownElement{} : evaluate({x.id, unflatten(offset, x.shape())});
+  if (!element.known() || !element.whole()) return std::nullopt;
+  for (const Requirement& condition : element.conditions) graph_.require(condition);
+  return element.whole();
+}
+
 std::optional<std::vector<Scalar>> Known::scalars(Value x) {
   const auto found = elements(x, kMaxKnownElements);
   if (!found) return std::nullopt;
@@ -130,7 +137,8 @@ bool Known::hides_everything(const Node& node) const {
       const std::optional<Tensor>& value = graph_.inputs()[node.integers[0]].default_value;
       return defaults_ == Defaults::ignore || !value || shape_of(value->extents()) != node.shape();
     }
-    case Op::concat: return std::ranges::all_of(node.operands, opaque);
+    case Op::result: return true;
+case Op::concat: return std::ranges::all_of(node.operands, opaque);
     case Op::map:
       if (node.function != Function::select) return std::ranges::any_of(node.operands, opaque);
       return opaque(node.operands[0]) || (opaque(node.operands[1]) && opaque(node.operands[2]));

@@ -29,7 +29,9 @@ class Known {
   /// The elements of `x` in row-major order, if each is a known whole number; true is 1.
   /// Whatever must hold at run time for them to be right becomes a requirement of the graph.
   std::optional<Shape> sizes(Value x);
-  /// The elements of `x` in row-major order, if each is a constant.
+  /// The same for the one element at `offset`.
+ std::optional<Size> size_at(Value x, int64_t offset);
+/// The elements of `x` in row-major order, if each is a constant.
   std::optional<std::vector<Scalar>> scalars(Value x);
   /// `x` written directly as constants and sizes if it is small and wholly known, else `x` itself.
   Value settle(Value x);

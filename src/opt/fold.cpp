@@ -31,7 +31,7 @@ class Folder {
  public:
   NodeId fold(Graph& graph, Node node) {
     const std::optional<int64_t> bytes = static_bytes(node);
-    std::optional<Known> known = bytes ? of_operands(node) : std::nullopt;
+    std::optional<Known> known = bytes && node.op < Op::bind ? of_operands(node) : std::nullopt;
     if (known && is_worth_computing(graph, node, *bytes, known->source_bytes)) {
       try {
         node = {.op = Op::constant, .type = node.type, .tensor = value_of(graph, node)};
@@ -60,7 +60,7 @@ class Folder {
 
   /// Whether a large view of a constant can stay a view under `node`: packing reads through views at load.
   static bool is_read_through(const Node& node) {
-    return node.op == Op::contract || node.op == Op::call || (node.is_view() && node.op != Op::broadcast);
+    return node.op == Op::contract || node.op == Op::call || node.op == Op::branch || node.op == Op::loop || (node.is_view() && node.op != Op::broadcast);
   }
 
   /// Computes the views of constants that `node` reads, so that its kernel finds them in order.

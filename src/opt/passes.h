@@ -15,6 +15,9 @@ Graph fold_constants(const Graph& graph);
 /// Merges nodes that do the same to the same operands.
 Graph eliminate_common_subexpressions(const Graph& graph);
 
+/// Moves into each block those of its operands that are made of constants and sizes.
+Graph sink_constants(const Graph& graph);
+
 /// Only drops unneeded nodes.
 Graph eliminate_dead_code(const Graph& graph);
 

@@ -62,12 +62,8 @@ Graph specialize(const Graph& graph, const Assumptions& assumptions) {
   const Substitution replacement = by_name(assumptions.symbols);
   // Inputs and requirements change here, which `rewrite` keeps, and every node keeps its position.
   Graph result;
-  for (Requirement requirement : graph.requirements()) {
-    requirement.left = substitute(requirement.left, replacement);
-    requirement.right = substitute(requirement.right, replacement);
-    result.require(std::move(requirement));
-  }
-  for (int32_t index = 0; index < graph.size(); ++index) {
+  for (const Requirement& requirement : graph.requirements()) result.require(substitute(requirement, replacement));
+for (int32_t index = 0; index < graph.size(); ++index) {
     Node node = assumptions.symbols.empty() ? graph[{index}] : substitute(graph[{index}], replacement);
     if (node.op != Op::input) {
       result.add(std::move(node));
@@ -86,17 +82,15 @@ std::map<std::string, Size> symbols_that_meet(const Graph& graph) {
   Replacements replacements;
   for (const Requirement& requirement : graph.requirements()) {
     const Atom* joint = requirement.right.atom();
-    if (joint == nullptr || joint->kind != Atom::Kind::broadcast) continue;
+    if (joint == nullptr || joint->kind != Atom::Kind::broadcast || depends_on_data(requirement.right)) continue;
     for (const Size& other : std::span(joint->operands).subspan(1)) {
       if (!unify(replacements, joint->operands[0], other))
         unify_by_inputs(graph, replacements, joint->operands[0], other);
     }
   }
   const auto is_broken = [&](const Requirement& requirement) {
-    const Substitution replacement = by_name(replacements);
-    return holds({substitute(requirement.left, replacement), requirement.relation,
-                  substitute(requirement.right, replacement)}) == Truth::no;
-  };
+    return holds(substitute(requirement, by_name(replacements))) == Truth::no;
+};
   // Then the model runs only with a size of 1 broadcast.
   return std::ranges::any_of(graph.requirements(), is_broken) ? Replacements{} : replacements;
 }

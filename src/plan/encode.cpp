@@ -1,32 +1,15 @@
 #include "plan/encode.h"
 
 #include <algorithm>
-#include <cstring>
 
-#include "plan/size_program.h"
+#include "ir/block.h"
+#include "plan/plan_writer.h"
 #include "support/error.h"
 
 namespace tenon {
 namespace {
 
-using runtime::SizeStep;
 using runtime::Slot;
-
-/// `text`, which may hold a user's names, without anything that the runtime would take for a mark.
-std::string unmarked(std::string text) {
-  std::ranges::replace_if(text, [](unsigned char character) { return character <= runtime::kGivenShape; }, '?');
-  return text;
-}
-
-/// A message in the form of a requirement's, located and with the runtime's marks.
-std::string marked(const Origin& origin, const std::string& message) {
-  std::string text = unmarked(message);
-  for (const auto& [mark, value] : {std::pair("{0}", runtime::kFirstValue), std::pair("{1}", runtime::kSecondValue)}) {
-    if (const size_t at = text.find(mark); at != std::string::npos) text.replace(at, 3, 1, value);
-  }
-  return locate(origin ? std::make_shared<Source>(Source{unmarked(origin->label), unmarked(origin->context)}) : nullptr,
-                text);
-}
 
 std::string fault_message(const Node& node) {
   if (node.op == Op::check) return unmarked(locate(node.origin, node.message));
@@ -34,79 +17,79 @@ std::string fault_message(const Node& node) {
                 node.op == Op::map ? "integer division by zero" : "index {0} is out of range for an axis of size {1}");
 }
 
-class Encoder {
- public:
-  Encoder(const Graph& source, const Graph& graph, const MemoryPlan& memory)
-      : source_(source), graph_(graph), memory_(memory), sizes_(graph) {}
+const Node& output_of(const Schedule& block, size_t position) {
+  return (*block.graph)[block.graph->outputs()[position].node];
+}
 
-  std::vector<uint64_t> run(const std::vector<Launch>& launches) {
-    encode_ports();
-    encode_buffers();
-    std::vector<runtime::Step> steps;
-    header_.scratch_bytes = sizes_.slot(runtime::kLeastScratch);
-    for (const Launch& launch : launches) steps.push_back(encode_step(launch));
-    header_.scratch_bytes = sizes_.aligned(header_.scratch_bytes, kBufferAlignment);
-    header_.steps = table(steps);
-    header_.sizes = table(sizes_.steps());
-    std::memcpy(words_.data(), &header_, sizeof header_);
-    return std::move(words_);
+/// Values for some of a control's symbols.
+class Assignments {
+ public:
+  explicit Assignments(const Node& node) : node_(node) {}
+
+  void set(const Size& symbol, const Size& value) { values_[symbol.hash()] = {symbol, value}; }
+  /// Gives each of the symbols in `shape` the size in its place in `actual`.
+  void match(std::span<const Size> shape, const Shape& actual) {
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (std::ranges::count(node_.control->symbols, shape[axis]) > 0) set(shape[axis], actual[axis]);
+    }
+  }
+  void write(PlanWriter& writer) const {
+    std::vector<Slot> slots;
+    for (const auto& [hash, pair] : values_) slots.push_back(writer.sizes().slot(pair.second));
+    for (const auto& [hash, pair] : values_) slots.push_back(writer.sizes().slot(pair.first));
+    if (!slots.empty()) writer.add(runtime::kAssignSizes, {}, slots);
   }
 
  private:
-  template <typename Range>
-  runtime::Table<typename Range::value_type> table(const Range& records) {
-    const size_t first = words_.size();
-    const size_t bytes = records.size() * sizeof(typename Range::value_type);
-    words_.resize(first + (bytes + 7) / 8);
-    if (words_.size() > UINT32_MAX / 8) fail("the model's plan would be larger than 4 GiB");
-    if (bytes > 0) std::memcpy(words_.data() + first, records.data(), bytes);
-    return {static_cast<uint32_t>(first * 8), static_cast<uint32_t>(records.size())};
+  const Node& node_;
+  std::map<uint64_t, std::pair<Size, Size>> values_;
+};
+
+class Encoder {
+ public:
+  Encoder(const Graph& source, const Schedule& schedule, const MemoryPlan& memory)
+      : source_(source), schedule_(schedule), memory_(memory), writer_(*schedule.graph), sizes_(writer_.sizes()) {}
+
+  std::vector<uint64_t> run() && {
+    encode_inputs();
+    encode_buffers();
+    encode_steps(schedule_);
+    std::vector<runtime::Port> outputs;
+    for (const Output& output : source_.outputs())
+      outputs.push_back({writer_.slots(writer_.slots_of(source_[output.node].shape()))});
+    writer_.header().outputs = writer_.table(outputs);
+    return std::move(writer_).finish();
   }
 
-  runtime::Table<Slot> slots(const std::vector<Size>& sizes) {
-    std::vector<Slot> result;
-    for (const Size& size : sizes) result.push_back(sizes_.slot(size));
-    header_.most_sizes = std::max<uint32_t>(header_.most_sizes, result.size());
-    return table(result);
-  }
-
+ private:
   /// The input from which the runtime takes the value of `size`, as a phrase.
   std::string source_of(const Size& size) const {
-    for (const Input& input : graph_.inputs()) {
-      if (std::ranges::count(graph_[input.node].shape(), size) > 0) return " in input '" + input.name + "'";
+    for (const Input& input : source_.inputs()) {
+      if (std::ranges::count(source_[input.node].shape(), size) > 0) return " in input '" + input.name + "'";
     }
     return "";
   }
 
-  void encode_ports() {
+  void encode_inputs() {
     std::vector<runtime::Port> inputs;
-    std::vector<runtime::Check> checks;
-    for (int32_t position = 0; position < graph_.inputs().size(); ++position) {
+    for (int32_t position = 0; position < source_.inputs().size(); ++position) {
       const Input& input = source_.inputs()[position];
       const Type& type = source_[input.node].type;
       const std::string refusal =
           unmarked(fmt::format("input '{}' must be {}, but its shape is ", input.name, to_string(type))) +
-          runtime::kGivenShape;
-      inputs.push_back({slots(type.shape), table(refusal)});
+          char{runtime::kGivenShape};
+      inputs.push_back({writer_.slots(writer_.slots_of(type.shape)), writer_.table(refusal)});
       for (int axis = 0; axis < type.rank(); ++axis) {
         const Size& size = type.shape[axis];
-        const Slot given = sizes_.step(SizeStep::extent, position, axis);
+        const Slot given = sizes_.step(runtime::kSizeExtent, position, axis);
         if (given == sizes_.slot(size)) continue;
         const std::string reason =
-            unmarked(", and " + to_string(size)) + " is " + runtime::kSecondValue + unmarked(source_of(size));
-        checks.push_back({runtime::Check::equal, given, sizes_.slot(size), position,
-                          table(size.constant() ? refusal : refusal + reason)});
+            unmarked(", and " + to_string(size)) + " is " + char{runtime::kSecondValue} + unmarked(source_of(size));
+        writer_.check({runtime::kEqual, given, sizes_.slot(size), position,
+                       writer_.table(size.constant() ? refusal : refusal + reason)});
       }
     }
-    for (const Requirement& requirement : graph_.requirements()) {
-      checks.push_back({static_cast<runtime::Check::Relation>(requirement.relation), sizes_.slot(requirement.left),
-                        sizes_.slot(requirement.right), 0, table(marked(requirement.origin, requirement.message))});
-    }
-    std::vector<runtime::Port> outputs;
-    for (const Output& output : source_.outputs()) outputs.push_back({slots(source_[output.node].shape())});
-    header_.inputs = table(inputs);
-    header_.outputs = table(outputs);
-    header_.checks = table(checks);
+    writer_.header().inputs = writer_.table(inputs);
   }
 
   void encode_buffers() {
@@ -114,57 +97,173 @@ class Encoder {
     for (const std::vector<Size>& held : memory_.slots) {
       Slot largest = sizes_.slot(held[0]);
       for (const Size& size : std::span(held).subspan(1))
-        largest = sizes_.step(SizeStep::max, largest, sizes_.slot(size));
-      starts.push_back(sizes_.step(SizeStep::add, starts.back(), sizes_.aligned(largest, kBufferAlignment)));
+        largest = sizes_.step(runtime::kSizeMax, largest, sizes_.slot(size));
+      starts.push_back(sizes_.step(runtime::kSizeAdd, starts.back(), sizes_.aligned(largest, kBufferAlignment)));
     }
-    header_.arena_bytes = starts.back();
     std::vector<runtime::Buffer> buffers;
-    for (const auto& [id, placement] : memory_.placements) {
-      buffer_numbers_[id] = static_cast<int32_t>(buffers.size());
-      const Slot offset =
-          placement.space == runtime::Buffer::arena ? starts[placement.index] : sizes_.slot(placement.offset);
-      buffers.push_back({placement.space, placement.index, offset, sizes_.slot(placement.bytes)});
+    for (const Placement& placement : memory_.placements) {
+      const Slot offset = placement.space == runtime::kInArena ? starts[placement.index] : sizes_.slot(placement.offset);
+      buffers.push_back({placement.space, placement.index, offset, sizes_.slot(placement.is_late() ? 0 : placement.bytes)});
     }
-    header_.buffers = table(buffers);
+    writer_.header().arena_bytes = starts.back();
+    writer_.header().cells = memory_.cells;
+    writer_.header().buffers = writer_.table(buffers);
   }
 
-  runtime::Step encode_step(const Launch& launch) {
-    const Call& call = *launch.call;
+  /// Checks in the open frame those of `pending` whose symbols have values by now.
+  void check_requirements(std::vector<const Requirement*>& pending) {
+    std::erase_if(pending, [&](const Requirement* requirement) {
+      if (!sizes_.can_compute(requirement->left) || !sizes_.can_compute(requirement->right)) return false;
+      writer_.check({static_cast<int32_t>(requirement->relation), sizes_.slot(requirement->left),
+                     sizes_.slot(requirement->right), 0, writer_.table(marked(requirement->origin, requirement->message))});
+      return true;
+    });
+  }
+
+  void encode_steps(const Schedule& schedule) {
+    std::vector<const Requirement*> pending;
+    for (const Requirement& requirement : schedule.graph->requirements()) pending.push_back(&requirement);
+    check_requirements(pending);
+    for (const Step& step : schedule.steps) {
+      if (!step.control.valid()) {
+        encode_launch(schedule, step);
+        continue;
+      }
+      const Node& node = (*schedule.graph)[step.control];
+      for (const Size& symbol : node.control->symbols) sizes_.declare(symbol);
+      if (node.op == Op::bind) encode_bind(schedule, node);
+      if (node.op == Op::branch) encode_branch(schedule, step, node);
+      if (node.op == Op::loop) encode_loop(schedule, step, node);
+      check_requirements(pending);
+    }
+    expect(pending.empty(), "a requirement's symbols are all bound");
+  }
+
+  void encode_launch(const Schedule& schedule, const Step& step) {
+    const Call& call = step.call;
     std::vector<int32_t> buffers;
-    for (const std::vector<NodeId>* nodes : {&call.arguments, &call.results}) {
-      for (const NodeId id : *nodes) buffers.push_back(buffer_numbers_.at(id));
+    for (const NodeId id : call.arguments) buffers.push_back(schedule.buffers.at(id));
+    for (const NodeId id : call.results) {
+      buffers.push_back(schedule.buffers.at(id));
+      if (memory_.placements[buffers.back()].is_late())
+        writer_.add(runtime::kPlace, {buffers.back()}, {sizes_.slot(bytes_of((*schedule.graph)[id]))});
     }
-    header_.most_buffers = std::max<uint32_t>(header_.most_buffers, buffers.size());
-    std::vector<runtime::Text> faults;
-    for (const NodeId id : launch.needs.faults) faults.push_back(table(fault_message(call.unit.graph[id])));
-    if (const Slot scratch = sizes_.slot(in_model_terms(call, launch.needs.scratch_bytes));
-        scratches_.insert(scratch).second) {
-      header_.scratch_bytes = sizes_.step(SizeStep::max, header_.scratch_bytes, scratch);
-    }
+    std::vector<runtime::Table> faults;
+    for (const NodeId id : step.needs.faults) faults.push_back(writer_.table(fault_message(call.unit.graph[id])));
+    writer_.need_scratch(in_model_terms(call, step.needs.scratch_bytes));
     // A kernel is given the number of threads after its parameters, and is not launched for an empty result.
-    std::vector<Size> parameters = call.parameters;
+    Shape parameters = call.parameters;
     parameters.push_back(thread_count());
-    const Slot any =
-        sizes_.step(SizeStep::min, sizes_.slot(memory_.placements.at(call.results[0]).bytes), sizes_.slot(1));
-    const Slot tasks = sizes_.step(SizeStep::multiply, sizes_.slot(in_model_terms(call, launch.needs.tasks)), any);
-    return {launch.kernel, tasks, table(buffers), slots(parameters), table(faults)};
+    const Slot any = sizes_.step(runtime::kSizeMin, sizes_.slot(bytes_of((*schedule.graph)[call.results[0]])), sizes_.slot(1));
+    const Slot tasks = sizes_.step(runtime::kSizeMultiply, sizes_.slot(in_model_terms(call, step.needs.tasks)), any);
+    runtime::Instruction& launch =
+        writer_.add(step.kernel == kNoKernel ? runtime::kAskHost : runtime::kLaunch, buffers, writer_.slots_of(parameters));
+    launch.code = step.kernel;
+    launch.step = launches_++;
+    launch.tasks = tasks;
+    launch.faults = writer_.table(faults);
+  }
+
+  void encode_bind(const Schedule& schedule, const Node& node) {
+    const std::vector<Slot> symbols = writer_.slots_of(node.control->symbols);
+    writer_.add(runtime::kReadSizes, {schedule.buffer_of(node.operands[0])}, symbols);
+    writer_.start_frame();
+    std::string message = marked(node.origin, node.message);
+    std::ranges::replace(message, char{runtime::kFirstValue}, char{runtime::kSecondValue});
+    const runtime::Table text = writer_.table(message);
+    for (const Slot symbol : symbols) writer_.check({runtime::kAtMost, sizes_.slot(0), symbol, 0, text});
+  }
+
+  /// Encodes the block's steps and then `finish`, in frames that nothing after them rests on.
+  void encode_block(const Schedule& block, const std::function<void()>& finish) {
+    const Slot first = sizes_.end();
+    writer_.start_frame();
+    encode_steps(block);
+    finish();
+    sizes_.forget(first);
+  }
+
+  void encode_branch(const Schedule& schedule, const Step& step, const Node& node) {
+    int32_t jump = writer_.next();
+    writer_.add(runtime::kJumpUnless, {schedule.buffer_of(node.operands[0])});
+    for (const Schedule& block : step.blocks) {
+      encode_block(block, [&] {
+        Assignments assignments(node);
+        for (size_t position = 0; position < step.call.results.size(); ++position)
+          assignments.match((*schedule.graph)[step.call.results[position]].shape(), output_of(block, position).shape());
+        assignments.write(writer_);
+      });
+      const int32_t past_other = writer_.next();
+      if (&block == &step.blocks.front()) writer_.add(runtime::kJump);
+      writer_.land(std::exchange(jump, past_other));
+    }
+    writer_.start_frame();
+  }
+
+  void encode_loop(const Schedule& schedule, const Step& step, const Node& node) {
+    const Graph& graph = *schedule.graph;
+    const Schedule& body = step.blocks[0];
+    const Size& turn = node.control->symbols[0];
+    const size_t carried = carried_count(node);
+    const auto current = [&](size_t position) { return body.buffer_of(body.graph->inputs()[position].node); };
+
+    Assignments start(node);
+    for (const Size& symbol : node.control->symbols) start.set(symbol, 0);
+    for (size_t position = 0; position < carried; ++position) {
+      start.match(graph[step.call.results[position]].shape(), graph.operand(node, position).shape());
+      writer_.add(runtime::kAlias, {current(position), schedule.buffer_of(node.operands[position])});
+    }
+    start.write(writer_);
+    const int32_t top = writer_.next();
+    writer_.add(runtime::kJumpUnlessBelow, {}, writer_.slots_of({turn, node.sizes[0]}));
+    if (has_condition(node)) writer_.add(runtime::kJumpUnless, {current(0)});
+    encode_block(body, [&] { encode_turn_end(graph, step, node); });
+    writer_.add(runtime::kJump).code = top;
+    writer_.land(top);
+    if (has_condition(node)) writer_.land(top + 1);
+
+    writer_.start_frame();
+    for (size_t position = 0; position < step.call.results.size(); ++position) {
+      const NodeId result = step.call.results[position];
+      const int32_t source = position < carried ? current(position) : step.stacks[position - carried];
+      writer_.add(runtime::kCopy, {schedule.buffers.at(result), source}, {sizes_.slot(bytes_of(graph[result]))});
+    }
+  }
+
+  void encode_turn_end(const Graph& graph, const Step& step, const Node& node) {
+    const Schedule& body = step.blocks[0];
+    const Size& turn = node.control->symbols[0];
+    const size_t carried = carried_count(node);
+    Assignments next(node);
+    next.set(turn, turn + 1);
+    // What is stacked may be a carried value as this turn found it, so that comes first.
+    for (size_t position = step.call.results.size(); position-- > 0;) {
+      const Node& output = output_of(body, position);
+      const int32_t buffer = body.buffer_of(body.graph->outputs()[position].node);
+      const std::span<const Size> shape = graph[step.call.results[position]].shape();
+      next.match(shape.subspan(position < carried ? 0 : 1), output.shape());
+      if (position < carried) {
+        writer_.add(runtime::kRotate, {body.buffer_of(body.graph->inputs()[position].node), buffer});
+      } else {
+        writer_.add(runtime::kAppend, {step.stacks[position - carried], buffer},
+                    writer_.slots_of({turn * bytes_of(output), bytes_of(output)}));
+      }
+    }
+    next.write(writer_);
   }
 
   const Graph& source_;
-  const Graph& graph_;
+  const Schedule& schedule_;
   const MemoryPlan& memory_;
-  SizeProgram sizes_;
-  runtime::PlanHeader header_;
-  std::vector<uint64_t> words_ = std::vector<uint64_t>((sizeof header_ + 7) / 8);
-  std::map<NodeId, int32_t> buffer_numbers_;
-  std::set<Slot> scratches_;
+  PlanWriter writer_;
+  SizeProgram& sizes_;
+  int32_t launches_ = 0;
 };
 
 }  // namespace
 
-std::vector<uint64_t> encode_plan(const Graph& source, const Graph& graph, const std::vector<Launch>& launches,
-                                  const MemoryPlan& memory) {
-  return Encoder(source, graph, memory).run(launches);
+std::vector<uint64_t> encode_plan(const Graph& source, const Schedule& schedule, const MemoryPlan& memory) {
+  return Encoder(source, schedule, memory).run();
 }
 
 }  // namespace tenon

@@ -59,6 +59,8 @@ bool repeats_operand(const Node& node, size_t position) {
   return node.op == Op::broadcast || node.op == Op::contract || node.op == Op::gather;
 }
 
+Group control_group(const Graph& graph, NodeId id) { return {Generator::control, {id}, results_of(graph, id), id}; }
+
 /// Goes from the outputs back, and stores a value only where computing it inside its readers would repeat work.
 class Fuser {
  public:
@@ -88,7 +90,9 @@ class Fuser {
 
  private:
   Generator generator_of(const Node& node) const {
-    if (node.op != Op::call) return Generator::loops;
+    if (node.control) return Generator::control;
+if (node.op == Op::external) return Generator::interpreter;
+if (node.op != Op::call) return Generator::loops;
     if (node.is(Composite::packed_contract)) return Generator::contraction;
     if (node.is(Composite::winograd_input) || node.is(Composite::winograd_output)) return Generator::winograd;
     return node.is(Composite::attention) && has_generator(graph_, node) ? Generator::attention : Generator::interpreter;
@@ -98,6 +102,8 @@ class Fuser {
     for (int32_t index = 0; index < graph_.size(); ++index) {
       const Node& node = graph_[{index}];
       if (!live_[index]) continue;
+      if (node.op == Op::result) stored_[index] = true;
+for (size_t position = 0; node.control && position < node.operands.size(); ++position) stored_[storage_of(graph_, node.operands[position]).index] = true;
       if (node.is(Composite::packed_contract)) stored_[node.operands[1].index] = true;
       if (node.op == Op::scan || node.op == Op::scatter || node.op == Op::sort) stored_[index] = true;
     }
@@ -162,7 +168,7 @@ class Fuser {
 
   void claim_epilogue(NodeId id, const std::vector<std::vector<NodeId>>& users) {
     const Generator generator = generator_of(graph_[id]);
-    if (generator == Generator::loops || generator == Generator::interpreter || in_epilogue_[id.index]) return;
+    if (generator == Generator::loops || generator >= Generator::interpreter || in_epilogue_[id.index]) return;
     if (fusing_ && graph_[id].is(Composite::winograd_output)) join_winograd(graph_[id], users);
     const std::vector<NodeId> run = fusing_ ? find_epilogue(graph_, users, id, stored_, in_epilogue_) : std::vector{id};
     for (const NodeId member : run) in_epilogue_[member.index] = true;
@@ -205,14 +211,19 @@ class Fuser {
     const bool by_rows =
         generator == Generator::loops && node.op != Op::scan && node.op != Op::scatter && node.op != Op::sort;
     uses_[id.index] = {{.group = static_cast<int>(groups_.size()), .in_row = by_rows}};
-    groups_.push_back({generator, {}, {id}, anchor});
+    add_group({generator, {}, {id}, anchor});
+  }
+
+  void add_group(Group group) {
+    groups_.push_back(std::move(group));
     reductions_.push_back(0);
     map_costs_.push_back(0);
   }
 
   void place(NodeId id) {
     const Node& node = graph_[id];
-    if (node.op == Op::input || is_weight(graph_, id) || (uses_[id.index].empty() && !stored_[id.index])) return;
+    if (node.control && live_[id.index]) return add_group(control_group(graph_, id));
+    if (node.op == Op::input || node.op == Op::result || is_weight(graph_, id) || (uses_[id.index].empty() && !stored_[id.index])) return;
     if (!can_inline(id)) open_group(id);
     for (const Use& use : std::exchange(uses_[id.index], {})) {
       std::vector<NodeId>& nodes = groups_[use.group].nodes;
@@ -274,21 +285,46 @@ class Fuser {
   std::vector<int> map_costs_;
 };
 
-Group whole_graph(const Graph& graph) {
-  Group group{Generator::interpreter};
+std::vector<Group> interpreted_groups(const Graph& graph) {
   const std::vector<bool> live = live_nodes(graph);
+  const std::vector<std::vector<NodeId>> users = users_of(graph);
+  std::set<NodeId> stored;
+  for (const Output& output : graph.outputs()) stored.insert(storage_of(graph, output.node));
+  std::vector<Group> groups;
+  std::vector<NodeId> stretch;
+  const auto close_stretch = [&] {
+    Group group{Generator::interpreter, std::exchange(stretch, {})};
+    for (const NodeId id : group.nodes) {
+      const bool is_read_later = !users[id.index].empty() && group.nodes.back() < users[id.index].back();
+      if (stored.contains(id) || is_read_later) group.results.push_back(id);
+    }
+    if (group.results.empty()) return;
+    group.anchor = group.results[0];
+    groups.push_back(std::move(group));
+  };
   for (int32_t index = 0; index < graph.size(); ++index) {
-    if (live[index] && graph[{index}].op != Op::input && !is_weight(graph, {index})) group.nodes.push_back({index});
+    const Node& node = graph[{index}];
+    for (size_t position = 0; node.control && position < node.operands.size(); ++position)
+      stored.insert(storage_of(graph, node.operands[position]));
   }
-  for (const Output& output : graph.outputs()) group.results.push_back(storage_of(graph, output.node));
-  group.anchor = group.results[0];
-  return group;
+  for (int32_t index = 0; index < graph.size(); ++index) {
+    const Node& node = graph[{index}];
+    if (!live[index] || node.op == Op::input || node.op == Op::result || is_weight(graph, {index})) continue;
+    if (!node.control) {
+      stretch.push_back({index});
+      continue;
+    }
+    close_stretch();
+    groups.push_back(control_group(graph, {index}));
+  }
+  close_stretch();
+  return groups;
 }
 
 }  // namespace
 
 std::string_view name_of(Generator generator) {
-  constexpr std::string_view kNames[] = {"loops", "contraction", "attention", "winograd", "interpreter"};
+  constexpr std::string_view kNames[] = {"loops", "contraction", "attention", "winograd", "interpreter", "control"};
   return kNames[static_cast<int>(generator)];
 }
 
@@ -309,9 +345,9 @@ NodeId storage_of(const Graph& graph, NodeId id) {
   return id;
 }
 
-void separate_outputs(Graph& graph) {
+void separate_outputs(Graph& graph, size_t count) {
   std::set<NodeId> claimed;
-  for (size_t position = 0; position < graph.outputs().size(); ++position) {
+  for (size_t position = 0; position < count; ++position) {
     const NodeId id = graph.outputs()[position].node;
     const NodeId storage = storage_of(graph, id);
     if (graph[storage].op != Op::input && !is_weight(graph, storage) && claimed.insert(storage).second) continue;
@@ -322,8 +358,7 @@ void separate_outputs(Graph& graph) {
 }
 
 std::vector<Group> fuse(const Graph& graph, Fusion fusion) {
-  if (graph.outputs().empty()) return {};
-  return fusion == Fusion::interpreted ? std::vector{whole_graph(graph)} : Fuser(graph, fusion).run();
+  return fusion == Fusion::interpreted ? interpreted_groups(graph) : Fuser(graph, fusion).run();
 }
 
 }  // namespace tenon

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "ir/block.h"
+
 namespace tenon {
 namespace {
 
@@ -38,51 +40,132 @@ class Arena {
   std::multimap<double, int> free_;
 };
 
-}  // namespace
+/// Text that is the same for two weights just if they are made in one way from the same data.
+std::string recipe_of(const Graph& graph, const Node& node) {
+  std::string text = fmt::format("{} {} {}{}{}(", name_of(node), static_cast<const void*>(node.tensor.data()),
+                                 to_string(node.type), to_string(shape_of(node.integers)), to_string(node.sizes));
+  for (const NodeId operand : node.operands) text += recipe_of(graph, graph[operand]);
+  return text + ")";
+}
 
-MemoryPlan plan_memory(const Graph& graph, const std::vector<Call>& calls, Reuse reuse) {
-  using runtime::Buffer;
-  MemoryPlan memory;
-  const auto bytes_of = [&](NodeId id) { return product(graph[id].shape()) * size_of(graph[id].type.dtype); };
-  for (int position = 0; position < graph.outputs().size(); ++position) {
-    const NodeId id = storage_of(graph, graph.outputs()[position].node);
-    memory.placements[id] = {Buffer::output, position, 0, bytes_of(id)};
-  }
-  std::map<NodeId, const Call*> last_reader;
-  for (const Call& call : calls) {
-    for (const NodeId argument : call.arguments) last_reader[argument] = &call;
-  }
+class Planner {
+ public:
+  explicit Planner(Reuse reuse) : reuse_(reuse) {}
 
-  Arena arena(memory.slots);
-  for (const Call& call : calls) {
-    for (const NodeId id : call.results) {
-      if (!memory.placements.contains(id))
-        memory.placements[id] = {Buffer::arena, arena.take(bytes_of(id)), 0, bytes_of(id)};
+  MemoryPlan run(Schedule& schedule) && {
+    const Graph& graph = *schedule.graph;
+    for (int position = 0; position < graph.inputs().size(); ++position) {
+      const NodeId id = graph.inputs()[position].node;
+      schedule.buffers[id] = add({runtime::kInInput, position, 0, bytes_of(graph[id])});
     }
-    for (const NodeId id : call.arguments) {
-      if (const auto placed = memory.placements.find(id); placed != memory.placements.end()) {
-        const bool ends = placed->second.space == Buffer::arena && last_reader[id] == &call;
-        if (ends && reuse == Reuse::yes) arena.give_back(placed->second.index);
-      } else if (graph[id].op == Op::input) {
-        memory.placements[id] = {Buffer::input, graph[id].axis(), 0, bytes_of(id)};
-      } else {
-        memory.placements[id] = {Buffer::weights, 0, memory.weight_bytes, bytes_of(id)};
-        memory.weight_bytes = round_up(bytes_of(id) + memory.weight_bytes, kBufferAlignment).constant().value();
+    for (int position = 0; position < graph.outputs().size(); ++position) {
+      const NodeId id = storage_of(graph, graph.outputs()[position].node);
+      schedule.buffers[id] = add({runtime::kInOutput, position, 0, bytes_of(graph[id])});
+    }
+    place_steps(schedule, /*in_block=*/false);
+    memory_.cells = static_cast<int>(cell_sizes_.size());
+    return std::move(memory_);
+  }
+
+ private:
+  int32_t add(Placement placement) {
+    memory_.placements.push_back(std::move(placement));
+    return static_cast<int32_t>(memory_.placements.size()) - 1;
+  }
+
+  int32_t take_cell(const Size& bytes) { return add({runtime::kInCell, cells_.take(bytes), 0, bytes}); }
+
+  void release(int32_t buffer) {
+    const Placement& placement = memory_.placements[buffer];
+    if (reuse_ == Reuse::yes) (placement.space == runtime::kInCell ? cells_ : arena_).give_back(placement.index);
+  }
+
+  void place_weight(Schedule& schedule, NodeId id) {
+    const Node& node = (*schedule.graph)[id];
+    const auto [known, is_new] = weights_.try_emplace(recipe_of(*schedule.graph, node));
+    if (is_new) {
+      known->second = add({runtime::kInWeights, 0, memory_.weight_bytes, bytes_of(node)});
+      memory_.weights.push_back({schedule.graph, id, memory_.weight_bytes});
+      memory_.weight_bytes = round_up(bytes_of(node) + memory_.weight_bytes, kBufferAlignment).constant().value();
+    }
+    schedule.buffers[id] = known->second;
+  }
+
+  /// Places what has no buffer yet, and frees it after its last reader.
+  void place_steps(Schedule& schedule, bool in_block) {
+    std::map<NodeId, const Step*> last_reader;
+    for (const Step& step : schedule.steps) {
+      for (const NodeId argument : step.call.arguments) last_reader[argument] = &step;
+    }
+    std::set<NodeId> own;
+    for (Step& step : schedule.steps) {
+      for (const NodeId id : step.call.results) {
+        if (schedule.buffers.contains(id)) continue;
+        const Size bytes = bytes_of((*schedule.graph)[id]);
+        const bool is_late = in_block || step.control.valid() || depends_on_data(bytes);
+        schedule.buffers[id] = is_late ? take_cell(bytes) : add({runtime::kInArena, arena_.take(bytes), 0, bytes});
+        own.insert(id);
+        last_reader.emplace(id, &step);
+      }
+      for (const NodeId id : step.call.arguments) {
+        if (!schedule.buffers.contains(id)) place_weight(schedule, id);
+      }
+      for (size_t block = 0; block < step.blocks.size(); ++block) place_block(schedule, step, block);
+      for (const std::vector<NodeId>* nodes : {&step.call.arguments, &step.call.results}) {
+        for (const NodeId id : *nodes) {
+          if (last_reader[id] == &step && own.erase(id) > 0) release(schedule.buffers[id]);
+        }
       }
     }
   }
-  return memory;
-}
+
+  /// A branch writes its results where they stay. A loop has two cells for each carried value, which swap each turn.
+  void place_block(const Schedule& outer, Step& step, size_t number) {
+    const Node& node = (*outer.graph)[step.control];
+    Schedule& block = step.blocks[number];
+    const Graph& graph = *block.graph;
+    const size_t carried = node.op == Op::loop ? carried_count(node) : 0;
+    std::vector<int32_t> held;
+    const auto hold = [&](NodeId id) { return held.emplace_back(take_cell(bytes_of(graph[id]))); };
+    for (size_t position = 0; position < graph.inputs().size(); ++position) {
+      const NodeId id = graph.inputs()[position].node;
+      block.buffers[id] = position < carried ? hold(id) : outer.buffer_of(block_operands(node, number)[position]);
+    }
+    for (size_t position = 0; position < graph.outputs().size(); ++position) {
+      const NodeId id = storage_of(graph, graph.outputs()[position].node);
+      if (is_weight(graph, id)) {
+        place_weight(block, id);
+      } else if (!block.buffers.contains(id)) {
+        block.buffers[id] = node.op == Op::branch ? outer.buffers.at(step.call.results[position]) : hold(id);
+      }
+      if (node.op == Op::loop && position >= carried) step.stacks.push_back(hold(id));
+    }
+    place_steps(block, /*in_block=*/true);
+    for (const int32_t buffer : held) release(buffer);
+  }
+
+  Reuse reuse_;
+  MemoryPlan memory_;
+  Arena arena_{memory_.slots};
+  std::vector<std::vector<Size>> cell_sizes_;
+  Arena cells_{cell_sizes_};
+  std::map<std::string, int32_t> weights_;
+};
+
+}  // namespace
+
+MemoryPlan plan_memory(Schedule& schedule, Reuse reuse) { return Planner(reuse).run(schedule); }
 
 std::string describe(const Placement& placement) {
-  constexpr std::string_view kSpaces[] = {"input", "output", "weights at", "arena slot"};
+  constexpr std::string_view kSpaces[] = {"input", "weights at", "arena slot", "output", "cell"};
   return fmt::format("{} {}", kSpaces[placement.space],
-                     placement.space == runtime::Buffer::weights ? placement.offset : placement.index);
+                     placement.space == runtime::kInWeights ? placement.offset : placement.index);
 }
 
-std::string print(const MemoryPlan& memory) {
+std::string print(const Schedule& schedule, const MemoryPlan& memory) {
   std::string text;
-  for (const auto& [id, placement] : memory.placements) {
+  for (const auto& [id, buffer] : schedule.buffers) {
+    const Placement& placement = memory.placements[buffer];
     text += fmt::format("%{}: {}, {} bytes\n", id.index, describe(placement), to_string(placement.bytes));
   }
   return text;

@@ -40,6 +40,10 @@ Size thread_count() { return Size::symbol("$threads"); }
 
 Call extract(const Graph& graph, const Group& group) {
   Call call{.unit = {.generator = group.generator}, .results = group.results};
+  if (group.generator == Generator::control) {
+    for (const NodeId operand : graph[group.anchor].operands) call.arguments.push_back(storage_of(graph, operand));
+    return call;
+  }
   const Substitution by_parameter = [&](const Atom& atom) -> std::optional<Size> {
     if (!atom.nonnegative) return std::nullopt;
     const Size size = Size::of(std::make_shared<const Atom>(atom));

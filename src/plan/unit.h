@@ -31,7 +31,7 @@ std::string parameter_name(size_t position);
 /// The number of threads of a run. A kernel may divide its work by it, but not round by it.
 Size thread_count();
 
-/// Cuts `group` out of `graph`.
+/// Cuts `group` out of `graph`. A control has no unit.
 Call extract(const Graph& graph, const Group& group);
 
 /// `size`, which is in terms of the unit's parameters, in terms of the model's sizes.

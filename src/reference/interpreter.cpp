@@ -5,6 +5,8 @@
 #include "ops/math.h"
 #include "reference/primitives.h"
 #include "support/error.h"
+#include "reference/control.h"
+#include <algorithm>
 
 namespace tenon {
 namespace {
@@ -28,12 +30,15 @@ void bind_symbols(const Graph& graph, std::span<const Tensor> inputs, SymbolValu
   }
 }
 
-void check_requirements(const Graph& graph, const SymbolValues& symbols) {
-  for (Requirement requirement : graph.requirements()) {
+/// Checks those of `pending` whose symbols all have values, and leaves the others.
+void check_requirements(std::vector<Requirement>& pending, const SymbolValues& symbols) {
+  std::erase_if(pending, [&](Requirement requirement) {
     requirement.left = substitute(requirement.left, symbols);
     requirement.right = substitute(requirement.right, symbols);
+    if (depends_on_data(requirement.left) || depends_on_data(requirement.right)) return false;
     if (holds(requirement) != Truth::yes) throw Error(locate(requirement.origin, explain(requirement)));
-  }
+    return true;
+  });
 }
 
 /// Interprets a composite, or a function that has a formula, through its definition at the operands' sizes.
@@ -48,6 +53,14 @@ Tensor interpret_definition(Node node, std::span<const Tensor> operands, const S
   return interpret(graph, {})[0];
 }
 
+Tensor interpret_located(const Node& node, std::span<const Tensor> operands, const SymbolValues& symbols) {
+  try {
+    return interpret_node(node, operands, symbols);
+  } catch (const Error& error) {
+    throw Error(locate(node.origin, error.what()));
+  }
+}
+
 }  // namespace
 
 Tensor interpret_node(const Node& node, std::span<const Tensor> operands, const SymbolValues& symbols) {
@@ -58,6 +71,7 @@ Tensor interpret_node(const Node& node, std::span<const Tensor> operands, const 
   }
   switch (node.op) {
     case Op::constant: return node.tensor;
+case Op::external: return node.external->compute(operands, extents);
     case Op::fill: return Tensor::filled(node.scalar, extents);
     case Op::size: return Tensor::filled(Scalar::of_integer(DType::i64, sizes[0]), extents);
     case Op::iota: return reference::iota(extents, node.axis());
@@ -86,21 +100,25 @@ Tensor interpret_node(const Node& node, std::span<const Tensor> operands, const 
 
 std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs, SymbolValues symbols) {
   bind_symbols(graph, inputs, symbols);
-  check_requirements(graph, symbols);
+  symbols.emplace("$run", 0);
+  std::vector<Requirement> pending = graph.requirements();
+  check_requirements(pending, symbols);
+  const std::vector<bool> live = live_nodes(graph);
   const std::vector<std::vector<NodeId>> users = users_of(graph);
   std::vector<bool> is_output(graph.size());
   for (const Output& output : graph.outputs()) is_output[output.node.index] = true;
 
   std::vector<Tensor> values(graph.size());
   for (int32_t index = 0; index < graph.size(); ++index) {
-    if (users[index].empty() && !is_output[index]) continue;
     const Node& node = graph[{index}];
+    if (!live[index] || node.op == Op::result) continue;
     std::vector<Tensor> operands;
     for (const NodeId operand : node.operands) operands.push_back(values[operand.index]);
-    try {
-      values[index] = node.op == Op::input ? inputs[node.integers[0]] : interpret_node(node, operands, symbols);
-    } catch (const Error& error) {
-      throw Error(locate(node.origin, error.what()));
+    if (node.control) {
+      std::ranges::move(reference::follow_control(graph, {index}, operands, symbols), values.begin() + index + 1);
+      check_requirements(pending, symbols);
+    } else {
+      values[index] = node.op == Op::input ? inputs[node.integers[0]] : interpret_located(node, operands, symbols);
     }
     for (const NodeId operand : node.operands) {
       if (!is_output[operand.index] && users[operand.index].back().index == index) values[operand.index] = {};

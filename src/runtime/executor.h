@@ -1,59 +1,43 @@
-// Executing a plan. This folder needs only the C library: no exceptions, and nothing from the C++ one.
+// Executing a plan. This folder is C11 with `_GNU_SOURCE`, and needs only the C library.
 #pragma once
 
-#include <atomic>
-#include <cstdint>
-
+#include "runtime/crew.h"
 #include "runtime/message.h"
-#include "runtime/plan_format.h"
 
-namespace tenon::runtime {
+TENON_RUNTIME_BEGIN
 
 /// A compiled model, which outlives its executor.
-struct Program {
-  const PlanHeader* plan = nullptr;
-  const KernelFunction* kernels = nullptr;
-  const char* weights = nullptr;
-};
+typedef struct {
+  const PlanHeader* plan;
+  const KernelFunction* kernels;
+  const char* weights;
+} Program;
 
 /// What a run asks of its caller. Every function gets `context` first.
-struct Host {
-  void* context = nullptr;
-  /// Gives memory for an output, or null if there is none.
-  void* (*allocate_output)(void* context, int32_t output, const int64_t* shape) = nullptr;
-  /// Carries out a step that has no kernel. Needed only by plans that have one.
-  bool (*run_step)(void* context, int32_t step, void* const* buffers, const int64_t* sizes, Message& message) = nullptr;
-  /// Optional. Is told when each step starts, and with the number of steps when the last has ended.
-  void (*observe)(void* context, int32_t step) = nullptr;
+typedef struct {
+  void* context;
+  /// Gives memory for an output, or null if there is none. It is called once for each, in mid-run.
+  void* (*allocate_output)(void* context, int32_t output, int64_t bytes);
+  /// Is told each output's shape when the run has succeeded.
+  void (*shape_output)(void* context, int32_t output, const int64_t* shape);
+  /// Carries out a step that has no kernel, if it can. Needed only by plans that have one.
+  bool (*run_step)(void* context, int32_t step, void* const* buffers, const int64_t* sizes);
+  /// Optional. Is asked at each turn of a loop whether to give up.
+  bool (*is_stopped)(void* context);
+  /// Optional. Is told when each step starts, and with -1 when it has ended.
+  void (*observe)(void* context, int32_t step);
   /// Optional. Gives other memory, with the same content, for a buffer that is not an output.
-  void* (*relocate)(void* context, const void* buffer, int64_t bytes) = nullptr;
-};
+  void* (*relocate)(void* context, const void* buffer, int64_t bytes);
+} Host;
 
-struct Pool;
-struct Workspace;
+/// The working memory of one program.
+typedef struct Executor Executor;
 
-/// The threads and the working memory of one program.
-class Executor {
- public:
-  Executor(const Program& program, int threads) : program_(program), threads_(threads) {}
-  Executor(const Executor&) = delete;
-  Executor& operator=(const Executor&) = delete;
-  ~Executor();
+/// An executor whose runs take their threads from `crew`, which outlives it. Null if there is no memory.
+TENON_RUNTIME Executor* tenon_create_executor(Program program, Crew* crew);
+TENON_RUNTIME void tenon_destroy_executor(Executor* executor);
 
-  /// Runs the plan on one argument for each of its inputs, or says in `message` why not. Several threads may call at
-  /// once: one gets the pool, and the others work alone.
-  bool run(const Argument* inputs, const Host& host, Message& message);
+/// Runs the plan on one argument for each of its inputs, or says in `message` why not. Several threads may call at once.
+TENON_RUNTIME bool tenon_execute(Executor* executor, const Argument* inputs, const Host* host, Message* message);
 
- private:
-  friend class Run;
-
-  /// The pool, entered, or null if it cannot be had.
-  Pool* enter_pool();
-
-  Program program_;
-  int threads_;
-  std::atomic<Pool*> pool_{nullptr};
-  std::atomic<Workspace*> idle_workspaces_[64] = {};
-};
-
-}  // namespace tenon::runtime
+TENON_RUNTIME_END

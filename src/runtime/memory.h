@@ -1,19 +1,22 @@
 // Large blocks of memory, straight from the system.
 #pragma once
 
-#include <cstdint>
+#include "runtime/linkage.h"
 
-namespace tenon::runtime {
+TENON_RUNTIME_BEGIN
 
 /// Pages that are zero at first, and huge where the block is large enough.
-struct Pages {
-  char* data = nullptr;
-  int64_t bytes = 0;
-};
+typedef struct {
+  char* data;
+  int64_t bytes;
+} Pages;
+
+/// From this size on, a block gets huge pages.
+enum { kLeastHugeBlock = 512 << 10 };
 
 /// At least `bytes` bytes, or no `data` if the system refuses.
-Pages map_pages(int64_t bytes);
+TENON_RUNTIME Pages tenon_map_pages(int64_t bytes);
 /// Gives the pages back.
-void unmap_pages(Pages pages);
+TENON_RUNTIME void tenon_unmap_pages(Pages pages);
 
-}  // namespace tenon::runtime
+TENON_RUNTIME_END

@@ -1,27 +1,36 @@
 // Why a run failed.
 #pragma once
 
-#include <cstdint>
-
 #include "runtime/plan_format.h"
 
-namespace tenon::runtime {
+TENON_RUNTIME_BEGIN
 
 /// A tensor that the caller gives: dense, row-major, and aligned for its element type.
-struct Argument {
-  const void* data = nullptr;
-  const int64_t* shape = nullptr;
-  int32_t rank = 0;
-};
+typedef struct {
+  const void* data;
+  const int64_t* shape;
+  int32_t rank;
+} Argument;
 
-/// Text that ends in a zero byte. What does not fit is cut off.
-struct Message {
-  char text[4096];
-};
+typedef enum {
+  kBadInput = 1,  ///< A shape or a value of an input does not suit the model.
+  kNoMemory,
+  kStopped,
+  kHostFailed,
+  kUnknownPlan,
+} Failure;
+
+typedef struct {
+  Failure failure;
+  char text[4096];  ///< It ends in a zero byte. What does not fit is cut off.
+} Message;
 
 /// Makes `text` the message, and returns false for the caller to pass on.
-bool report(Message& message, const char* text);
-/// The same for a text of the plan, with its marks filled in.
-bool report(Message& message, Records<char> text, int64_t first, int64_t second, const Argument* given = nullptr);
+TENON_RUNTIME bool tenon_report(Message* message, Failure failure, const char* text);
+/// The same for a message of the plan about bad input, with its marks filled in. `given` may be null.
+TENON_RUNTIME bool tenon_report_marked(Message* message, const PlanHeader* plan, Table text, int64_t first,
+                                       int64_t second, const Argument* given);
+/// The same for a block of memory that could not be had.
+TENON_RUNTIME bool tenon_report_memory(Message* message, int64_t bytes);
 
-}  // namespace tenon::runtime
+TENON_RUNTIME_END

@@ -1,111 +1,136 @@
 // The plan as the runtime reads it: one block of immutable bytes without pointers, the same on every target.
 #pragma once
 
-#include <cstdint>
+#include "runtime/linkage.h"
 
-namespace tenon::runtime {
+TENON_RUNTIME_BEGIN
 
-constexpr uint32_t kPlanMagic = 0x4e4c5054;  // "TPLN"
-constexpr uint32_t kPlanVersion = 1;
+enum { kPlanMagic = 0x4e4c5054, kPlanVersion = 1 };  // "TPLN"
 
-/// `count` records of type `T`, `offset` bytes from the start of the plan.
-template <typename T>
-struct Table {
-  uint32_t offset = 0;
-  uint32_t count = 0;
-};
+/// `count` records, `offset` bytes from the start of the plan.
+typedef struct {
+  uint32_t offset;
+  uint32_t count;
+} Table;
 
-/// A message, in which the marks below stand for values that are known only at run time.
-using Text = Table<char>;
-constexpr char kFirstValue = '\1';
-constexpr char kSecondValue = '\2';
-constexpr char kGivenShape = '\3';
+/// The first record of a table.
+#define TENON_RECORDS(Type, plan, table) ((const Type*)((const char*)(plan) + (table).offset))
+
+/// In a message, which is a table of characters, these stand for values that are known only at run time.
+enum { kFirstValue = 1, kSecondValue = 2, kGivenShape = 3 };
 
 /// The position of a size among the results of the plan's size program.
-using Slot = int32_t;
+typedef int32_t Slot;
 
-/// One step of the program that computes every size of a run from those of its inputs.
-struct SizeStep {
-  enum Kind : int64_t { constant, extent, threads, add, multiply, quotient, min, max, broadcast };
-  Kind kind = constant;
-  int64_t left = 0;   ///< A constant's value, an extent's input, or a slot.
-  int64_t right = 0;  ///< An extent's axis, or a slot.
-};
+typedef enum {
+  kSizeConstant,  ///< `left`.
+  kSizeExtent,    ///< Axis `right` of input `left`.
+  kSizeThreads,
+  kSizeRun,    ///< How many runs came before this one.
+  kSizeGiven,  ///< Instructions set it.
+  kSizeAdd,    ///< From here on, of the slots `left` and `right`.
+  kSizeMultiply,
+  kSizeQuotient,
+  kSizeMin,
+  kSizeMax,
+  kSizeBroadcast,
+} SizeKind;
+
+/// One step of the program that computes every size of a run.
+typedef struct {
+  int64_t kind;
+  int64_t left;
+  int64_t right;
+} SizeStep;
 
 /// An input or an output.
-struct Port {
-  Table<Slot> shape;
-  Text wrong_rank;
-};
+typedef struct {
+  Table shape;       ///< Of slots.
+  Table wrong_rank;  ///< A message.
+} Port;
+
+typedef enum { kEqual, kAtMost, kOneOrEqual } CheckKind;
 
 /// A condition on two sizes.
-struct Check {
-  enum Relation : int32_t { equal, at_most, one_or_equal };
-  Relation relation = equal;
-  Slot left = 0;
-  Slot right = 0;
-  int32_t input = 0;  ///< Whose shape `kGivenShape` stands for.
-  Text message;
-};
+typedef struct {
+  int32_t kind;
+  Slot left;
+  Slot right;
+  int32_t input;  ///< Whose shape `kGivenShape` stands for.
+  Table message;
+} Check;
 
-/// Memory that steps read or write.
-struct Buffer {
-  enum Space : int32_t { input, output, weights, arena };
-  Space space = arena;
-  int32_t port = 0;  ///< Which input or output.
-  Slot offset = 0;   ///< In bytes, into the weights or the arena.
-  Slot bytes = 0;
-};
+/// A stretch of the size program that can be computed at once, and the checks that it allows.
+typedef struct {
+  Slot first;
+  Slot end;
+  Table checks;
+  Slot scratch_bytes;  ///< What each thread needs until the next frame.
+} Frame;
 
-/// The `kernel` of a step that the host carries out.
-constexpr int32_t kHostKernel = -1;
+typedef enum {
+  kInInput,
+  kInWeights,
+  kInArena,   ///< One block for all the values whose sizes are known when a run starts.
+  kInOutput,  ///< This and the next have no address until they are placed.
+  kInCell,    ///< A block that grows when a value needs it to.
+} Space;
 
-/// One launch of a kernel, whose tasks may run in any order and at once.
-struct Step {
-  int32_t kernel = 0;
-  Slot tasks = 0;
-  Table<int32_t> buffers;
-  Table<Slot> sizes;
-  Table<Text> faults;  ///< For each number from 1 that the kernel may return.
-};
+/// Memory that instructions read or write.
+typedef struct {
+  int32_t space;
+  int32_t index;  ///< Which input, output or cell.
+  Slot offset;    ///< In bytes, into the weights or the arena.
+  Slot bytes;     ///< Of one that is not placed.
+} Buffer;
 
-/// The start of a plan.
-struct PlanHeader {
-  uint32_t magic = kPlanMagic;
-  uint32_t version = kPlanVersion;
-  Table<SizeStep> sizes;
-  Table<Port> inputs;
-  Table<Port> outputs;
-  Table<Check> checks;
-  Table<Buffer> buffers;
-  Table<Step> steps;
-  Slot arena_bytes = 0;
-  Slot scratch_bytes = 0;     ///< For each thread.
-  uint32_t most_buffers = 0;  ///< That any one step takes.
-  uint32_t most_sizes = 0;
-};
+/// Each comment names the instruction's buffers, then after a semicolon its sizes.
+typedef enum {
+  kLaunch,           ///< (any; any): `tasks` tasks of kernel `code`, in any order and at once.
+  kAskHost,          ///< (any; any): the host carries out the step.
+  kEnterFrame,       ///< Computes frame `code`.
+  kPlace,            ///< (x; bytes) gives x memory.
+  kCopy,             ///< (to, from; bytes) places the one and fills it from the other.
+  kAppend,           ///< (to, from; offset, bytes) copies into a cell, which keeps what it held before the offset.
+  kAlias,            ///< (to, from) gives the one the other's address.
+  kRotate,           ///< (to, from) does the same, and swaps their cells.
+  kReadSizes,        ///< (x; slots...) sets the slots from the i64 elements.
+  kAssignSizes,      ///< (; from..., to...) sets all the slots at once.
+  kJump,             ///< Goes to instruction `code`.
+  kJumpUnless,       ///< (x) does so unless the bool holds.
+  kJumpUnlessBelow,  ///< (; a, b) does so unless a < b.
+} Opcode;
 
-/// The records of a table, for a range-based loop.
-template <typename T>
-struct Records {
-  const T* first;
-  uint32_t count;
+typedef struct {
+  int32_t opcode;
+  int32_t code;
+  int32_t step;  ///< The number by which the host knows a launch, or a step of its own.
+  Slot tasks;
+  Table buffers;  ///< Of their numbers.
+  Table sizes;    ///< Of slots.
+  Table faults;   ///< Of messages, for each number from 1 that the kernel may return.
+} Instruction;
 
-  const T* begin() const { return first; }
-  const T* end() const { return first + count; }
-  const T& operator[](int64_t index) const { return first[index]; }
-};
-
-/// The records that `table` names in `plan`.
-template <typename T>
-Records<T> records(const PlanHeader& plan, Table<T> table) {
-  return {reinterpret_cast<const T*>(reinterpret_cast<const char*>(&plan) + table.offset), table.count};
-}
+/// The start of a plan. A run computes frame 0, lays out the arena, and follows the instructions.
+typedef struct {
+  uint32_t magic;
+  uint32_t version;
+  Table sizes;
+  Table frames;
+  Table inputs;
+  Table outputs;
+  Table buffers;
+  Table instructions;
+  Slot arena_bytes;
+  uint32_t cells;
+  uint32_t most_buffers;  ///< That any one instruction takes.
+  uint32_t most_sizes;
+} PlanHeader;
 
 /// Generated code for one task. It returns 0, or the number of a fault after putting that fault's two values in
 /// `fault`. `scratch` is the thread's own, is aligned to a cache line and is at least `kLeastScratch` bytes long.
-using KernelFunction = int32_t (*)(void* const* buffers, const int64_t* sizes, int64_t task, void* scratch,
-                                   int64_t* fault);
-constexpr int64_t kLeastScratch = 256;
+typedef int32_t (*KernelFunction)(void* const* buffers, const int64_t* sizes, int64_t task, void* scratch,
+                                  int64_t* fault);
+enum { kLeastScratch = 256 };
 
-}  // namespace tenon::runtime
+TENON_RUNTIME_END

@@ -1,31 +1,31 @@
 // The threads that share a kernel's tasks.
 #pragma once
 
-#include <cstdint>
+#include "runtime/linkage.h"
 
-namespace tenon::runtime {
+TENON_RUNTIME_BEGIN
 
 /// Numbered tasks that may run in any order. `thread` is below the pool's thread count, and 0 for the caller.
-struct Job {
-  void (*run)(void* context, int64_t task, int thread) = nullptr;
-  void* context = nullptr;
-  int64_t tasks = 0;
-};
+typedef struct {
+  void (*run)(void* context, int64_t task, int thread);
+  void* context;
+  int64_t tasks;
+} Job;
 
-struct Pool;
+typedef struct Pool Pool;
 
 /// A pool of `threads` threads, counting the one that enters it, or null if there is no memory.
-Pool* create_pool(int threads);
+TENON_RUNTIME Pool* tenon_create_pool(int threads);
 /// Stops the workers and frees the pool.
-void destroy_pool(Pool* pool);
+TENON_RUNTIME void tenon_destroy_pool(Pool* pool);
 /// Whether the workers belong to this process. After a `fork` they do not, and the child needs a new pool.
-bool is_own(const Pool& pool);
+TENON_RUNTIME bool tenon_is_own_pool(const Pool* pool);
 
-/// Takes the pool for one run, unless another run has it. Workers stay awake until `leave`.
-bool try_enter(Pool& pool);
+/// Takes the pool for one run, unless another run has it. Workers stay awake until it is left.
+TENON_RUNTIME bool tenon_try_enter_pool(Pool* pool);
 /// Does the job on the entered pool. It waits for tasks, never for a worker that has not yet woken.
-void run_job(Pool& pool, const Job& job);
+TENON_RUNTIME void tenon_run_job(Pool* pool, Job job);
 /// Ends the run. The workers go to sleep unless another follows at once.
-void leave(Pool& pool);
+TENON_RUNTIME void tenon_leave_pool(Pool* pool);
 
-}  // namespace tenon::runtime
+TENON_RUNTIME_END

@@ -23,7 +23,7 @@ class Cgroups : public testing::Test {
 
   int quota(const std::string& membership) const {
     write("membership", membership);
-    return cgroup_quota((folder_ / "root/membership").c_str(), (folder_ / "root").c_str());
+    return tenon_cgroup_quota((folder_ / "root/membership").c_str(), (folder_ / "root").c_str());
   }
 
  private:
@@ -57,7 +57,7 @@ TEST_F(Cgroups, Version1ReadsTheControllersFolder) {
 TEST_F(Cgroups, WhatCannotBeReadSetsNoQuota) {
   write("cpu.max", "100000 0\n");
   EXPECT_EQ(quota("no colons\n0::/\n"), 0);
-  EXPECT_EQ(cgroup_quota("", ""), 0);
+  EXPECT_EQ(tenon_cgroup_quota("", ""), 0);
 }
 
 }  // namespace

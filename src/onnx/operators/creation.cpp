@@ -9,6 +9,7 @@
 #include "ops/known.h"
 #include "ops/movement.h"
 #include "support/error.h"
+#include "ops/indexing.h"
 
 namespace tenon::onnx {
 namespace {
@@ -35,7 +36,7 @@ Value constant_of_shape(Call& call) {
     if (tensor.count() != 1) fail("its value must have one element, but has {}", tensor.count());
     value = tensor.at(0);
   }
-  return fill(call.graph(), value, call.sizes(call.input(), "shape"));
+  return fill(call.graph(), value, call.counts(call.input(), "shape"));
 }
 
 Value shape(Call& call) {
@@ -48,15 +49,16 @@ Value shape(Call& call) {
 }
 
 Size range_length(Call& call, Value start, Value limit, Value delta) {
-  const double step = call.numbers(delta, "delta")[0];
+  const std::optional<double> step = call.number_if_known(delta);
   if (step == 0) fail("its delta cannot be 0");
   const bool whole = call.sizes_if_known(start) && call.sizes_if_known(limit) && call.sizes_if_known(delta);
-  if (whole || !is_float(start.dtype())) {
+  if (step && (whole || !is_float(start.dtype()))) {
     const Size distance = call.sizes(limit, "limit")[0] - call.sizes(start, "start")[0];
     const Size stride = call.sizes(delta, "delta")[0];
-    return max(step > 0 ? ceil_div(distance, stride) : ceil_div(-distance, -stride), 0);
+    return max(*step > 0 ? ceil_div(distance, stride) : ceil_div(-distance, -stride), 0);
   }
-  const Value count = ceil((cast(limit, DType::f64) - cast(start, DType::f64)) / step);
+  if (!step) delta = checked(delta, is_unequal(delta, 0), "its delta cannot be 0");
+  const Value count = ceil((cast(limit, DType::f64) - cast(start, DType::f64)) / cast(delta, DType::f64));
   return max(call.sizes(cast(count, DType::i64), "number of elements")[0], 0);
 }
 
@@ -92,7 +94,7 @@ Value triangle(Call& call) {
 
 Value one_hot(Call& call) {
   Value indices = cast(call.input(0), DType::i64);
-  const Size depth = call.sizes(cast(call.single(1), DType::i64), "depth")[0];
+  const Size depth = call.counts(cast(call.single(1), DType::i64), "depth")[0];
   const Value values = reshape(call.input(2), {2});
   const int axis = resolve_axis(call.integer("axis", -1), indices.rank() + 1);
   call.graph().require({0, Relation::at_most, depth, "the depth cannot be {1}"});
@@ -105,7 +107,7 @@ Value one_hot(Call& call) {
 
 /// The window a0 - a1 cos(t) + a2 cos(2t), as t goes once round the circle.
 Value cosine_window(Call& call, double a0, double a1, double a2) {
-  const Size length = call.sizes(call.single(0), "size")[0];
+  const Size length = call.counts(call.single(0), "size")[0];
   call.graph().require({0, Relation::at_most, length, "the size cannot be {1}"});
   const Value period = size_value(call.graph(), call.flag("periodic", true) ? length : length - 1);
   const Value t = cast(iota(call.graph(), {length}, 0), DType::f64) * (2 * std::numbers::pi) / cast(period, DType::f64);

@@ -8,6 +8,9 @@
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
 #include "support/error.h"
+#include "ops/known.h"
+#include "ops/reduction.h"
+#include "ops/control.h"
 
 namespace tenon::onnx {
 namespace {
@@ -26,10 +29,32 @@ Size missing_size(Shape whole, const Shape& given) {
   return floor_div(product(whole), divisor);
 }
 
+/// The sizes that a shape asks for. Where data decides one, a 0 or a -1 is worked out in the run.
+Shape asked_shape(Call& call, Value x, bool zero_copies) {
+  const std::vector<std::optional<Size>> known = call.known_sizes(call.input(1), "shape");
+  const auto is_plain = [](const std::optional<Size>& size) { return size && !depends_on_data(*size); };
+  const auto is_bound = [](const std::optional<Size>& size) { return size && is_nonnegative(*size); };
+  Shape shape;
+  for (const std::optional<Size>& size : known) shape.push_back(size.value_or(0));
+  if (std::ranges::all_of(known, [&](const auto& size) { return is_plain(size) || is_bound(size); })) return shape;
+
+  Value asked = cast(reshape(call.input(1), {std::ssize(known)}), DType::i64);
+  Shape copied = x.shape();
+  copied.resize(known.size());
+  if (zero_copies) asked = where(is_equal(asked, 0), sizes_value(call.graph(), copied), asked);
+  const Value others = reduce(Function::multiply, where(asked < 0, 1, asked), {});
+  asked = where(is_equal(asked, -1), size_value(call.graph(), product(x.shape())) / maximum(others, 1), asked);
+  const Shape bound = bind_sizes(asked, "a size cannot be {0}");
+  for (size_t axis = 0; axis < known.size(); ++axis) {
+    if (!is_plain(known[axis]) && !is_bound(known[axis])) shape[axis] = bound[axis];
+  }
+  return shape;
+}
+
 Value reshape_to(Call& call) {
   const Value x = call.input();
-  Shape shape = call.sizes(call.input(1), "shape");
   const bool zero_copies = !call.flag("allowzero");
+  Shape shape = asked_shape(call, x, zero_copies);
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     if (shape[axis] == 0 && zero_copies) shape[axis] = x.size(axis);
   }
@@ -58,15 +83,13 @@ Value squeeze_axes(Call& call) {
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Size size = x.size(axis);
-    if (every_one ? size == 1 : std::ranges::count(axes, axis) > 0) {
+    const Size other_than_one = min(max(size - 1, 1 - size), 1);
+    if (every_one ? call.fixed(other_than_one, "sizes that are 1") == 0 : std::ranges::count(axes, axis) > 0) {
       x = with_size(x, axis, 1, "only an axis of size 1 can be removed, but this one has {0}");
       continue;
     }
     shape.push_back(size);
-    if (!every_one) continue;
-    call.graph().require({1, Relation::at_most, max(size - 1, 1 - size),
-                          "it names no axes, so " + to_string(size) + " must not be 1, which would change the rank"});
-  }
+    }
   return reshape(x, std::move(shape));
 }
 
@@ -89,12 +112,12 @@ Value transpose_axes(Call& call) {
 
 Value expand(Call& call) {
   const Value x = call.input();
-  return broadcast_to(x, broadcast_shapes(call.graph(), x.shape(), call.sizes(call.input(1), "shape")));
+  return broadcast_to(x, broadcast_shapes(call.graph(), x.shape(), call.counts(call.input(1), "shape")));
 }
 
 Value tile(Call& call) {
   Value x = call.input();
-  const Shape repeats = call.sizes(call.input(1), "repeats");
+  const Shape repeats = call.counts(call.input(1), "repeats");
   if (repeats.size() != x.rank()) fail("it has {} repeats for {}", repeats.size(), to_string(x.type()));
   for (int axis = 0; axis < x.rank(); ++axis) {
     if (repeats[axis] == 1) continue;
@@ -128,7 +151,7 @@ Results split_evenly_or_as_given(Call& call) {
   const int64_t count = call.output_count();
   if (count == 0 || call.integer("num_outputs", count) != count) fail("its num_outputs is not its number of outputs");
   Shape lengths = call.opset() < 13 ? shape_of(call.integers("split", Integers()))
-                  : call.has(1)     ? call.sizes(call.input(1), "lengths")
+                  : call.has(1)     ? call.counts(call.input(1), "lengths")
                                     : Shape();
   if (lengths.empty()) {
     lengths.assign(count, call.opset() < 18 ? floor_div(x.size(axis), count) : ceil_div(x.size(axis), count));
@@ -191,7 +214,7 @@ Value pad_axes(Call& call) {
 
 Value center_crop_pad(Call& call) {
   const Value x = call.input();
-  const Shape target = call.sizes(call.input(1), "shape");
+  const Shape target = call.counts(call.input(1), "shape");
   const Integers axes = distinct_axes(call.integers("axes", axes_between(0, x.rank())), x.rank());
   if (target.size() != axes.size()) fail("it has {} sizes for {} axes", target.size(), axes.size());
   Shape before(x.rank(), 0);

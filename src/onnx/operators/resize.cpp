@@ -158,13 +158,12 @@ std::vector<Resampling> by_sizes(Call& call, const Integers& axes, const Shape& 
 
   std::vector<double> ratios;
   for (const Resampling& resampling : resamplings) {
-    const std::optional<Extents> pair = static_extents({resampling.size, call.input().size(resampling.axis)});
-    if (!pair) fail("keeping the aspect ratio needs sizes that are constant");
-    ratios.push_back(static_cast<double>((*pair)[0]) / static_cast<double>((*pair)[1]));
+    const auto fixed = [&](const Size& size) { return static_cast<double>(call.fixed(size, "aspect ratio")); };
+    ratios.push_back(fixed(resampling.size) / fixed(call.input().size(resampling.axis)));
   }
   const double scale = policy == "not_larger" ? std::ranges::min(ratios) : std::ranges::max(ratios);
   for (Resampling& resampling : resamplings) {
-    const auto old_size = static_cast<double>(call.input().size(resampling.axis).offset());
+    const auto old_size = static_cast<double>(call.fixed(call.input().size(resampling.axis), "aspect ratio"));
     resampling = {resampling.axis, Scalar::of(DType::i64, scale * old_size + 0.5).to_integer(), scale};
   }
   return resamplings;
@@ -197,7 +196,7 @@ Value resize(Call& call) {
   const Integers axes = distinct_axes(call.integers("axes", all_axes(x)), x.rank());
   const std::string_view policy = call.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   const bool has_sizes = call.has(3) && product(call.input(3).shape()) != 0;
-  std::vector<Resampling> resamplings = has_sizes ? by_sizes(call, axes, call.sizes(call.input(3), "sizes"), policy)
+  std::vector<Resampling> resamplings = has_sizes ? by_sizes(call, axes, call.counts(call.input(3), "sizes"), policy)
                                                   : by_scales(call, axes, call.numbers(call.input(2), "scales"));
   if (method.coordinates == "tf_crop_and_resize") {
     const std::vector<double> region = call.numbers(call.input(1), "region");

@@ -43,18 +43,17 @@ Results sequence_empty(Call& call) {
 /// The lengths of the parts into which `size` is cut, of which only the last may be below `length`.
 Shape chunks(Call& call, const Size& size, const Size& length) {
   call.graph().require({1, Relation::at_most, length, "a part cannot have a length of {1}"});
-  const std::optional<int64_t> count = ceil_div(size, length).constant();
-  if (!count) fail("a sequence whose length depends on the sizes of inputs is not supported");
-  if (*count > kMaxParts) fail("a sequence of {} tensors is past the limit of {}", *count, kMaxParts);
-  Shape lengths(*count, length);
-  if (*count > 0) lengths.back() = size - length * (*count - 1);
+  const int64_t count = call.fixed(ceil_div(size, length), "length of its sequence");
+  if (count > kMaxParts) fail("a sequence of {} tensors is past the limit of {}", count, kMaxParts);
+  Shape lengths(count, length);
+  if (count > 0) lengths.back() = size - length * (count - 1);
   return lengths;
 }
 
 Results split_to_sequence(Call& call) {
   const Value x = call.input();
   const int64_t axis = call.integer("axis", 0);
-  const Shape given = call.has(1) ? call.sizes(call.input(1), "lengths") : Shape{1};
+  const Shape given = call.has(1) ? call.counts(call.input(1), "lengths") : Shape{1};
   const bool listed = call.has(1) && call.input(1).rank() > 0;
   Sequence parts = split(x, axis, listed ? given : chunks(call, x.size(axis), given[0]));
   if (!call.flag("keepdims", true) && !call.has(1)) {

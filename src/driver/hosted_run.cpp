@@ -1,0 +1,128 @@
+#include "driver/hosted_run.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "driver/guarded_memory.h"
+#include "reference/interpreter.h"
+#include "support/error.h"
+
+namespace tenon {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+void interpret_unit(const Unit& unit, void* const* buffers, const int64_t* sizes) {
+  SymbolValues symbols;
+  for (size_t position = 0; position < unit.parameter_count; ++position)
+    symbols[parameter_name(position)] = sizes[position];
+  std::vector<Tensor> inputs;
+  for (const Input& input : unit.graph.inputs()) {
+    const Type& type = unit.graph[input.node].type;
+    inputs.push_back(Tensor::borrow(type.dtype, evaluate(type.shape, symbols), *buffers++));
+  }
+  for (const Tensor& result : interpret(unit.graph, inputs, symbols)) {
+    std::copy_n(result.data(), result.bytes(), static_cast<std::byte*>(*buffers++));
+  }
+}
+
+/// No exception may pass through the runtime, so each callback keeps its own.
+class HostedRun {
+ public:
+  HostedRun(const Hosting& hosting, const RunOptions& options)
+      : hosting_(hosting), options_(options), outputs_(hosting.outputs.size()) {
+    if (hosting.guard_buffers) guarded_ = std::make_shared<GuardedMemory>();
+    if (options.timeline != nullptr) start_ = Clock::now();
+  }
+
+  std::vector<Tensor> run(runtime::Executor& executor, const runtime::Argument* inputs) {
+    const runtime::Host host{this, allocate_output, shape_output, run_step, options_.is_stopped ? is_stopped : nullptr,
+                             options_.timeline != nullptr ? observe : nullptr, guarded_ ? relocate : nullptr};
+    runtime::Message message;
+    const bool succeeded = runtime::tenon_execute(&executor, inputs, &host, &message);
+    if (failure_) std::rethrow_exception(failure_);
+    if (!succeeded) throw Error(message.text);
+    return std::move(outputs_);
+  }
+
+ private:
+  template <typename Action>
+  static bool attempt(void* context, Action action) {
+    auto& self = *static_cast<HostedRun*>(context);
+    try {
+      action(self);
+    } catch (...) {
+      self.failure_ = std::current_exception();
+    }
+    return !self.failure_;
+  }
+
+  static void* allocate_output(void* context, int32_t output, int64_t bytes) {
+    void* data = nullptr;
+    attempt(context, [&](HostedRun& self) {
+      Tensor& tensor = self.outputs_[output] = Tensor::allocate(DType::u8, {bytes});
+      if (self.guarded_) tensor = Tensor::borrow(DType::u8, {bytes}, relocate(context, tensor.data(), bytes), self.guarded_);
+      data = tensor.mutable_data();
+    });
+    return data;
+  }
+
+  static void shape_output(void* context, int32_t output, const int64_t* shape) {
+    attempt(context, [&](HostedRun& self) {
+      const Type& type = self.hosting_.outputs[output];
+      self.outputs_[output] = self.outputs_[output].part(0, type.dtype, {shape, shape + type.rank()});
+    });
+  }
+
+  static bool run_step(void* context, int32_t step, void* const* buffers, const int64_t* sizes) {
+    return attempt(context, [&](HostedRun& self) { interpret_unit(self.hosting_.interpreted.at(step), buffers, sizes); });
+  }
+
+  static bool is_stopped(void* context) {
+    bool stopped = true;
+    attempt(context, [&](HostedRun& self) { stopped = self.options_.is_stopped(); });
+    return stopped;
+  }
+
+  static void observe(void* context, int32_t step) {
+    auto& self = *static_cast<HostedRun*>(context);
+    Timeline& timeline = *self.options_.timeline;
+    const double now = std::chrono::duration<double>(Clock::now() - self.start_).count();
+    if (step >= 0) {
+      self.running_ = &timeline.steps[step];
+      if (self.running_->calls++ == 0) self.running_->start = now;
+    } else {
+      self.running_->seconds += now - timeline.seconds;
+    }
+    timeline.seconds = now;
+  }
+
+  static void* relocate(void* context, const void* buffer, int64_t bytes) {
+    return static_cast<HostedRun*>(context)->guarded_->copy(buffer, bytes);
+  }
+
+  const Hosting& hosting_;
+  const RunOptions& options_;
+  std::vector<Tensor> outputs_;
+  Clock::time_point start_;
+  StepTime* running_ = nullptr;
+  std::shared_ptr<GuardedMemory> guarded_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace
+
+std::vector<Tensor> run_hosted(runtime::Executor& executor, const Hosting& hosting, std::span<const Tensor* const> inputs,
+                               const RunOptions& options) {
+  std::vector<Tensor> aligned;
+  std::vector<runtime::Argument> arguments;
+  arguments.reserve(inputs.size());
+  for (const Tensor* input : inputs) {
+    const bool is_aligned = reinterpret_cast<uintptr_t>(input->data()) % size_of(part_type(input->dtype())) == 0;
+    const void* data = is_aligned ? input->data() : aligned.emplace_back(input->clone()).data();
+    arguments.push_back({data, input->extents().data(), static_cast<int32_t>(input->extents().size())});
+  }
+  return HostedRun(hosting, options).run(executor, arguments.data());
+}
+
+}  // namespace tenon

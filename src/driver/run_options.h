@@ -1,0 +1,32 @@
+// The choices that a caller makes for one run.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "driver/summary.h"
+
+namespace tenon {
+
+/// When one step of a run first began, in seconds from the run's start, and what it took in all.
+struct StepTime {
+  double start = 0;
+  double seconds = 0;
+  int64_t calls = 0;  ///< Other than 1 in a branch or a loop.
+};
+
+/// The time of each step of the plan that gave a run's outputs.
+struct Timeline {
+  std::shared_ptr<const PlanSummary> plan;
+  std::vector<StepTime> steps;
+  double seconds = 0;
+};
+
+struct RunOptions {
+  Timeline* timeline = nullptr;  ///< Is filled, if given.
+  /// Is asked at each turn of a loop. If it says so, or throws, the run ends with an `Error` or with what it threw.
+  std::function<bool()> is_stopped;
+};
+
+}  // namespace tenon
