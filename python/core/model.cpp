@@ -7,14 +7,14 @@
 #include <algorithm>
 
 #include "core/arrays.h"
+#include "core/ports.h"
+#include "core/stopping.h"
 #include "core/text.h"
 #include "driver/feeds.h"
 #include "driver/load.h"
 #include "driver/model.h"
 #include "driver/report.h"
 #include "support/error.h"
-#include "core/stopping.h"
-#include "core/ports.h"
 
 namespace tenon::python {
 namespace {
@@ -44,7 +44,8 @@ class BoundModel {
     feeds.reserve(model_.inputs().size());
     for (const auto [name, value] : inputs) {
       const Port* port = port_named(name);
-      feeds.push_back(port != nullptr ? NamedTensor{port->name, tensor_for(*port, value, keepers)} : NamedTensor{nb::cast<std::string>(name)});
+      feeds.push_back(port != nullptr ? NamedTensor{port->name, tensor_for(*port, value, keepers)}
+                                      : NamedTensor{nb::cast<std::string>(name)});
     }
     std::vector<Tensor> results;
     {
@@ -68,7 +69,8 @@ class BoundModel {
       results = model_.run_items(feeds, options);
     }
     nb::dict outputs;
-    for (size_t i = 0; i < results.size(); ++i) outputs[output_names_[i]] = value_of(model_.outputs()[i], std::move(results[i]));
+    for (size_t i = 0; i < results.size(); ++i)
+      outputs[output_names_[i]] = value_of(model_.outputs()[i], std::move(results[i]));
     return outputs;
   }
 
@@ -90,7 +92,8 @@ class BoundModel {
   }
 
   Model model_;
-  bool is_single_ = std::ranges::all_of(model_.inputs(), &Port::is_single) && std::ranges::all_of(model_.outputs(), &Port::is_single);
+  bool is_single_ =
+      std::ranges::all_of(model_.inputs(), &Port::is_single) && std::ranges::all_of(model_.outputs(), &Port::is_single);
   nb::dict input_ports_;
   std::vector<nb::str> output_names_;
 };
@@ -152,6 +155,7 @@ void bind_compile(nb::module_& module) {
       .def_rw("target", &CompileOptions::target)
       .def_rw("dims", &CompileOptions::dims)
       .def_rw("no_fallback", &CompileOptions::no_fallback)
+      .def_rw("loose_sizes", &CompileOptions::loose_sizes)
       .def_rw("disabled_passes", &CompileOptions::disabled_passes)
       .def_rw("dump_after", &CompileOptions::dump_after);
   nb::class_<lang::Options>(module, "ProgramOptions")
@@ -170,8 +174,8 @@ void bind_compile(nb::module_& module) {
 
 void bind_model(nb::module_& module) {
   bind_port(module);
-bind_stop_flag(module);
-bind_records(module);
+  bind_stop_flag(module);
+  bind_records(module);
   nb::class_<BoundModel>(module, "Model", "Native code and weights, which serve every size of input.",
                          nb::is_weak_referenceable())
       .def("run", &BoundModel::run, "inputs"_a, nb::kw_only(), "stop"_a.none() = nb::none(),

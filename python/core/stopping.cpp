@@ -23,7 +23,8 @@ std::function<bool()> stop_test(const StopFlag* flag) {
 }
 
 void bind_stop_flag(nb::module_& module) {
-  nb::class_<StopFlag>(module, "StopFlag", "Ends the runs that are given it, at the next turn of a loop, once it is raised.")
+  nb::class_<StopFlag>(module, "StopFlag",
+                       "Ends the runs that are given it, at the next turn of a loop, once it is raised.")
       .def(nb::init())
       .def_prop_rw(
           "raised", [](const StopFlag& flag) { return flag.raised.load(); },

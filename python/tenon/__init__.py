@@ -32,6 +32,7 @@ def compile(
     set: Mapping[str, object] | None = None,
     seed: int = 0,
     no_fallback: bool = False,
+    loose_sizes: bool = False,
     disable_pass: str | Iterable[str] = (),
     dump_after: str | Iterable[str] = (),
 ) -> Model:
@@ -48,6 +49,7 @@ def compile(
         set: Other values for constants of a source file: numbers, bools, strings, or lists of them.
         seed: The seed of the parameters that `weights` does not give.
         no_fallback: Makes it an error if any node would be left to the interpreter.
+        loose_sizes: Lets sizes of an ONNX model's inputs differ although they have one name, as ONNX Runtime does.
         disable_pass: Passes to switch off.
         dump_after: Passes whose result is written to `sys.stderr`.
 
@@ -60,6 +62,7 @@ def compile(
     options.target = target
     options.dims = {name: _count(f"dims[{name!r}]", size, bits=63) for name, size in (dims or {}).items()}
     options.no_fallback = bool(no_fallback)
+    options.loose_sizes = bool(loose_sizes)
     options.disabled_passes = _names(disable_pass)
     options.dump_after = _names(dump_after)
     program = _core.ProgramOptions()

@@ -49,7 +49,9 @@ class Model:
     def outputs(self) -> list[Port]: ...
     @property
     def stats(self) -> Stats: ...
-    def run(self, inputs: Mapping[str, npt.ArrayLike | _SupportsDLPack | None], *, stop: StopFlag | None = None) -> dict[str, Any]: ...
+    def run(
+        self, inputs: Mapping[str, npt.ArrayLike | _SupportsDLPack | None], *, stop: StopFlag | None = None
+    ) -> dict[str, Any]: ...
     @overload
     def plan(self, *, json: Literal[False] = False) -> str: ...
     @overload
@@ -62,6 +64,7 @@ class Options:
     target: str
     dims: dict[str, int]
     no_fallback: bool
+    loose_sizes: bool
     disabled_passes: list[str]
     dump_after: list[str]
 

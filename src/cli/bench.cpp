@@ -15,7 +15,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-
 /// How long to go on running.
 struct Budget {
   double seconds;
@@ -79,7 +78,7 @@ void measure_runs(const Model& model, const SymbolValues& sizes, Measurement& me
   measurement.weight_bytes = plan.weight_bytes;
   measurement.arena_bytes = value_of(plan.arena_bytes, sizes);
   const StepTime* time = timeline.steps.data();
-for (const StepSummary& step : steps_of(plan)) measurement.flops += value_of(step.flops, sizes) * time++->calls;
+  for (const StepSummary& step : steps_of(plan)) measurement.flops += value_of(step.flops, sizes) * time++->calls;
 }
 
 /// The timelines of several runs, from the fastest to the slowest.
@@ -104,8 +103,8 @@ std::vector<KernelProfile> profile_kernels(std::span<const StepSummary> steps, s
   std::map<std::pair<int, std::vector<std::string>>, KernelProfile> groups;
   for (size_t index = 0; index < steps.size(); ++index) {
     const StepSummary& step = steps[index];
-const int64_t calls = timelines[0].steps[index].calls;
-if (calls == 0) continue;
+    const int64_t calls = timelines[0].steps[index].calls;
+    if (calls == 0) continue;
     KernelProfile& kernel = groups.try_emplace({step.kernel, step.operations}, KernelProfile{step}).first->second;
     kernel.calls += calls;
     kernel.seconds += median_seconds(timelines, index);

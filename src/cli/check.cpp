@@ -44,7 +44,8 @@ std::string parameters_text(const Graph& graph) {
     for (int32_t index = 0; index < part.size(); ++index) {
       const Node& node = part[NodeId{index}];
       if (node.op == Op::constant) add(node.tensor);
-      for (size_t block = 0; node.control && block < node.control->blocks.size(); ++block) pending.push_back(&node.control->blocks[block]);
+      for (size_t block = 0; node.control && block < node.control->blocks.size(); ++block)
+        pending.push_back(&node.control->blocks[block]);
     }
   }
   for (const Input& input : graph.inputs()) {
@@ -107,12 +108,14 @@ void check_command(Parser& parser) {
   if (lang::is_source_path(arguments.path)) return print(program_text(arguments, lists_parameters));
   if (lists_parameters) misuse("--parameters is for a .tn or .th file");
   const Blueprint model = arguments.load();
-const Graph& graph = model.first.graph;
+  const Graph& graph = model.first.graph;
   check_requirements(graph.requirements(), arguments.dims);
   Table signature("<<<", "");
   add_ports(signature, "inputs", model.inputs, arguments.dims);
   add_ports(signature, "outputs", model.outputs, arguments.dims);
-  print(signature.text() + (model.first.question ? "it is compiled in part at run time: " + model.first.question->reason + "\n" : parameters_text(graph)));
+  print(signature.text() + (model.first.question
+                                ? "it is compiled in part at run time: " + model.first.question->reason + "\n"
+                                : parameters_text(graph)));
 }
 
 }  // namespace tenon::cli

@@ -136,8 +136,8 @@ std::string trace_json(std::span<const StepSummary> steps, std::span<const StepT
   Json events = Json::array();
   for (size_t index = 0; index < steps.size(); ++index) {
     const StepSummary& step = steps[index];
- if (times[index].calls == 0) continue;
- events.push_back({{"name", operations_text(step)},
+    if (times[index].calls == 0) continue;
+    events.push_back({{"name", operations_text(step)},
                       {"cat", step.generator},
                       {"ph", "X"},
                       {"ts", times[index].start * kMicroseconds},

@@ -7,7 +7,9 @@
 #include "backend/cpu/generators.h"
 #include "backend/cpu/targets.h"
 #include "driver/float_mode.h"
+#include "ir/block.h"
 #include "ir/print.h"
+#include "ir/rewrite.h"
 #include "ir/verify.h"
 #include "ops/complex.h"
 #include "opt/passes.h"
@@ -15,8 +17,6 @@
 #include "support/error.h"
 #include "support/parallel.h"
 #include "support/text.h"
-#include "ir/block.h"
-#include "ir/rewrite.h"
 
 namespace tenon {
 namespace {
@@ -32,7 +32,7 @@ struct Pass {
 constexpr Pass kCpuPasses[] = {
     {"fold", fold_constants},
     {"sink", sink_constants},
-{"canonicalize", canonicalize},
+    {"canonicalize", canonicalize},
     {"cse", eliminate_common_subexpressions},
     {"raise", raise_patterns},
     {"fold-scales", fold_scales},
@@ -76,12 +76,12 @@ class Pipeline {
     result_.schedule = schedule(optimize(graph), graph.outputs().size());
     dump(kFuse, [&] {
       std::string text;
-      for_each_launch(result_.schedule, [&](const Schedule&, const Step& step) { text += print(step.call.unit.graph); });
+      for_each_launch(result_.schedule,
+                      [&](const Schedule&, const Step& step) { text += print(step.call.unit.graph); });
       return text;
     });
-    timed(result_.timings, kReuseMemory, [&] {
-      result_.memory = plan_memory(result_.schedule, enabled(kReuseMemory) ? Reuse::yes : Reuse::no);
-    });
+    timed(result_.timings, kReuseMemory,
+          [&] { result_.memory = plan_memory(result_.schedule, enabled(kReuseMemory) ? Reuse::yes : Reuse::no); });
     dump(kReuseMemory, [&] { return print(result_.schedule, result_.memory); });
     timed(result_.timings, "generate", [&] { generate_kernels(); });
     return std::move(result_);

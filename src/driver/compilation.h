@@ -5,19 +5,19 @@
 
 #include "driver/options.h"
 #include "driver/summary.h"
+#include "ir/blueprint.h"
 #include "ir/target.h"
 #include "kernel/kernel.h"
 #include "plan/memory.h"
-#include "ir/blueprint.h"
 
 namespace tenon {
 
-/// Everything that is decided before machine code. 
+/// Everything that is decided before machine code.
 struct Compilation {
   Target target;
   int threads = 1;
   Schedule schedule;
-std::vector<kernel::Kernel> kernels;  ///< The distinct ones.
+  std::vector<kernel::Kernel> kernels;  ///< The distinct ones.
   MemoryPlan memory;
   std::vector<Timing> timings;
 };

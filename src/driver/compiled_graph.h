@@ -19,9 +19,9 @@ namespace tenon {
 struct Costs {
   std::atomic<int> compiled = 0;
   std::atomic<double> seconds = 0;
- // Of the drafts that runs have reached.
- std::atomic<int> late_kernels = 0;
- std::atomic<int> late_fallback_nodes = 0;
+  // Of the drafts that runs have reached.
+  std::atomic<int> late_kernels = 0;
+  std::atomic<int> late_fallback_nodes = 0;
 };
 
 /// `graph` with those of `dims` that it has, as it is compiled for the usual run.

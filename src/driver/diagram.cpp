@@ -8,9 +8,9 @@
 
 #include "driver/compilation.h"
 #include "driver/report.h"
+#include "ir/block.h"
 #include "support/display.h"
 #include "support/text.h"
-#include "ir/block.h"
 
 namespace tenon {
 namespace {
@@ -44,14 +44,17 @@ void add_wrapped(std::vector<std::string>& lines, std::string text) {
 class DiagramMaker {
  public:
   explicit DiagramMaker(const Compilation& compilation) : schedule_(compilation.schedule), graph_(*schedule_.graph) {
-    for_each_launch(schedule_, [&](const Schedule& schedule, const Step& step) { launches_.emplace_back(&schedule, &step); });
+    for_each_launch(schedule_,
+                    [&](const Schedule& schedule, const Step& step) { launches_.emplace_back(&schedule, &step); });
     trace_loops(schedule_);
   }
 
   Diagram run(const PlanSummary& plan) {
-    for (const Input& input : graph_.inputs()) makers_[schedule_.buffer_of(input.node)] = {add_port("input", input.name, input.node)};
+    for (const Input& input : graph_.inputs())
+      makers_[schedule_.buffer_of(input.node)] = {add_port("input", input.name, input.node)};
     for (size_t number = 0; number < plan.regions.size(); ++number) add_region(number, plan.regions[number]);
-    for (const Output& output : graph_.outputs()) connect(schedule_.buffer_of(output.node), add_port("output", output.name, output.node));
+    for (const Output& output : graph_.outputs())
+      connect(schedule_.buffer_of(output.node), add_port("output", output.name, output.node));
     diagram_.title =
         fmt::format("{}, {}, {} of weights", counted(static_cast<int64_t>(steps_), "step"),
                     counted(plan.kernels, "distinct kernel"), quantity(static_cast<double>(plan.weight_bytes), "B"));
@@ -74,7 +77,8 @@ class DiagramMaker {
       add_rounds(steps.first(period), times);
       steps = steps.subspan(period * times);
     }
-    if (region.steps.empty()) diagram_.boxes.push_back({.lines = {"compiled when a run gets here"}, .colour = "#eeeeee"});
+    if (region.steps.empty())
+      diagram_.boxes.push_back({.lines = {"compiled when a run gets here"}, .colour = "#eeeeee"});
     diagram_.frames[frame].end = diagram_.boxes.size();
   }
 
@@ -102,9 +106,11 @@ class DiagramMaker {
       if (!step.control.valid() || (*schedule.graph)[step.control].op != Op::loop) continue;
       const Schedule& body = step.blocks[0];
       for (size_t position = 0; position < step.call.results.size(); ++position) {
-        copied_from_[schedule.buffers.at(step.call.results[position])] = body.buffer_of(body.graph->outputs()[position].node);
+        copied_from_[schedule.buffers.at(step.call.results[position])] =
+            body.buffer_of(body.graph->outputs()[position].node);
         if (position < carried_count((*schedule.graph)[step.control]))
-          copied_from_[body.buffer_of(body.graph->inputs()[position].node)] = schedule.buffer_of(step.call.arguments[position]);
+          copied_from_[body.buffer_of(body.graph->inputs()[position].node)] =
+              schedule.buffer_of(step.call.arguments[position]);
       }
     }
   }

@@ -25,6 +25,11 @@ std::string path_of(const Facts& facts) {
     append_bytes(path, ranks.data(), ranks.size() * sizeof(int));
   }
   path += '|';
+  for (const auto& [axis, number] : facts.apart) {
+    append_bytes(path, axis.first.data(), axis.first.size());
+    path += fmt::format("{} {}", axis.second, number);
+  }
+  path += '|';
   for (const std::string& name : facts.replaced) append_bytes(path, name.data(), name.size());
   return path + '|';
 }
@@ -109,7 +114,8 @@ std::shared_ptr<const CompiledDraft> Drafts::find(const std::string& path, const
   return recent_.front().second;
 }
 
-Outcome Drafts::run(std::vector<NamedTensor> given, const std::optional<Facts>& facts, const RunOptions& options) const {
+Outcome Drafts::run(std::vector<NamedTensor> given, const std::optional<Facts>& facts,
+                    const RunOptions& options) const {
   std::string path = facts ? path_of(*facts) : "";
   std::shared_ptr<const CompiledDraft> draft = facts ? find(path, [&] { return redraft_(*facts); }) : first_;
   for (;;) {

@@ -7,7 +7,6 @@
 #include <mutex>
 #include <string>
 
-
 #include "driver/compiled_graph.h"
 
 namespace tenon {
@@ -39,7 +38,8 @@ class Drafts {
   const CompiledDraft& first() const { return *first_; }
   const Costs& costs() const { return costs_; }
 
-  /// Runs the model on `given`, by the names of a graph's inputs. It starts from the first draft, or from one for `facts`.
+  /// Runs the model on `given`, by the names of a graph's inputs. It starts from the first draft, or from one for
+  /// `facts`.
   Outcome run(std::vector<NamedTensor> given, const std::optional<Facts>& facts, const RunOptions& options) const;
 
  private:

@@ -1,7 +1,6 @@
 // One compilation, loaded into this process.
 #pragma once
 
-
 #include <memory>
 #include <optional>
 #include <span>
@@ -25,21 +24,19 @@ class Executable {
   std::vector<Tensor> run(std::span<const Tensor* const> inputs, const RunOptions& options) const;
 
  private:
-  
-
   struct Weights {
     runtime::Pages pages{};
     ~Weights() { runtime::tenon_unmap_pages(pages); }
   };
 
   std::shared_ptr<const PlanSummary> summary_;
- Hosting hosting_;
- int32_t launches_ = 0;
-std::vector<uint64_t> plan_;
+  Hosting hosting_;
+  int32_t launches_ = 0;
+  std::vector<uint64_t> plan_;
   Weights weights_;
   std::optional<cpu::LoadedCode> code_;
   std::shared_ptr<runtime::Crew> crew_;
- std::unique_ptr<runtime::Executor, void (*)(runtime::Executor*)> executor_{nullptr, runtime::tenon_destroy_executor};
+  std::unique_ptr<runtime::Executor, void (*)(runtime::Executor*)> executor_{nullptr, runtime::tenon_destroy_executor};
 };
 
 }  // namespace tenon

@@ -211,7 +211,8 @@ std::vector<NamedTensor> random_feeds(const Blueprint& model, const RandomFeedOp
   std::vector<NamedTensor> feeds;
   for (const Port& port : model.inputs) {
     if (port.has_default || port.is_optional) continue;
-    if (!port.has_rank || port.is_text) fail("input '{}' is {}, which cannot be made at random", port.name, describe(port));
+    if (!port.has_rank || port.is_text)
+      fail("input '{}' is {}, which cannot be made at random", port.name, describe(port));
     feeds.push_back({port.name, Tensor::allocate(port.type.dtype, evaluate(port.type.shape, sizes))});
     Tensor tensor = as_pairs(feeds.back().tensor);
     const DType dtype = tensor.dtype();

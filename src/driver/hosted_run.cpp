@@ -36,8 +36,13 @@ class HostedRun {
   }
 
   std::vector<Tensor> run(runtime::Executor& executor, const runtime::Argument* inputs) {
-    const runtime::Host host{this, allocate_output, shape_output, run_step, options_.is_stopped ? is_stopped : nullptr,
-                             options_.timeline != nullptr ? observe : nullptr, guarded_ ? relocate : nullptr};
+    const runtime::Host host{this,
+                             allocate_output,
+                             shape_output,
+                             run_step,
+                             options_.is_stopped ? is_stopped : nullptr,
+                             options_.timeline != nullptr ? observe : nullptr,
+                             guarded_ ? relocate : nullptr};
     runtime::Message message;
     const bool succeeded = runtime::tenon_execute(&executor, inputs, &host, &message);
     if (failure_) std::rethrow_exception(failure_);
@@ -61,7 +66,8 @@ class HostedRun {
     void* data = nullptr;
     attempt(context, [&](HostedRun& self) {
       Tensor& tensor = self.outputs_[output] = Tensor::allocate(DType::u8, {bytes});
-      if (self.guarded_) tensor = Tensor::borrow(DType::u8, {bytes}, relocate(context, tensor.data(), bytes), self.guarded_);
+      if (self.guarded_)
+        tensor = Tensor::borrow(DType::u8, {bytes}, relocate(context, tensor.data(), bytes), self.guarded_);
       data = tensor.mutable_data();
     });
     return data;
@@ -75,7 +81,8 @@ class HostedRun {
   }
 
   static bool run_step(void* context, int32_t step, void* const* buffers, const int64_t* sizes) {
-    return attempt(context, [&](HostedRun& self) { interpret_unit(self.hosting_.interpreted.at(step), buffers, sizes); });
+    return attempt(context,
+                   [&](HostedRun& self) { interpret_unit(self.hosting_.interpreted.at(step), buffers, sizes); });
   }
 
   static bool is_stopped(void* context) {
@@ -112,8 +119,8 @@ class HostedRun {
 
 }  // namespace
 
-std::vector<Tensor> run_hosted(runtime::Executor& executor, const Hosting& hosting, std::span<const Tensor* const> inputs,
-                               const RunOptions& options) {
+std::vector<Tensor> run_hosted(runtime::Executor& executor, const Hosting& hosting,
+                               std::span<const Tensor* const> inputs, const RunOptions& options) {
   std::vector<Tensor> aligned;
   std::vector<runtime::Argument> arguments;
   arguments.reserve(inputs.size());

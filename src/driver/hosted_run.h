@@ -19,7 +19,7 @@ struct Hosting {
 };
 
 /// The outputs for one tensor of the right element type for each input. The steps of a timeline must be there already.
-std::vector<Tensor> run_hosted(runtime::Executor& executor, const Hosting& hosting, std::span<const Tensor* const> inputs,
-                               const RunOptions& options);
+std::vector<Tensor> run_hosted(runtime::Executor& executor, const Hosting& hosting,
+                               std::span<const Tensor* const> inputs, const RunOptions& options);
 
 }  // namespace tenon

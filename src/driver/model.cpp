@@ -5,6 +5,7 @@
 
 #include "driver/compilation.h"
 #include "driver/drafts.h"
+#include "ir/block.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -22,9 +23,41 @@ void check_type(const Port& port, const Tensor& tensor) {
     fail("input '{}' must be {}, but is {}", port.name, describe(port), describe(tensor.dtype(), tensor.extents()));
 }
 
+/// One size of one input.
+struct Axis {
+  size_t input;
+  size_t axis;
+};
+using Namesakes = std::vector<Axis>;
+
+/// The axes that share each name, where they may differ. What a branch does not read is often only a placeholder.
+std::vector<Namesakes> loose_namesakes(const Blueprint& blueprint, const CompileOptions& options) {
+  const bool is_loose = options.loose_sizes || blueprint.first.question || has_blocks(blueprint.first.graph);
+  std::map<uint64_t, Namesakes> by_name;
+  for (size_t input = 0; is_loose && blueprint.redraft && input < blueprint.inputs.size(); ++input) {
+    const Shape& shape = blueprint.inputs[input].type.shape;
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (!shape[axis].constant()) by_name[shape[axis].hash()].push_back({input, axis});
+    }
+  }
+  std::vector<Namesakes> groups;
+  for (const auto& [name, axes] : by_name) {
+    if (axes.size() > 1) groups.push_back(axes);
+  }
+  return groups;
+}
+
+/// Lets go of the means to draft again, and with them of the model's file, if no run can need them.
+const Blueprint& trimmed(Blueprint& blueprint, bool has_namesakes) {
+  const bool is_pinned = std::ranges::any_of(blueprint.first.graph.inputs(), &Input::pinned);
+  if (!has_namesakes && !is_pinned && !blueprint.first.question) blueprint.redraft = nullptr;
+  return blueprint;
+}
+
 }  // namespace
 
 struct Model::State {
+  std::vector<Namesakes> namesakes;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   SymbolValues dims;
@@ -35,11 +68,12 @@ struct Model::State {
   bool is_direct;                        ///< Whether the first draft gives every output, as one tensor each.
 
   State(Blueprint& blueprint, const CompileOptions& options)
-      : inputs(std::move(blueprint.inputs)),
+      : namesakes(loose_namesakes(blueprint, options)),
+        inputs(std::move(blueprint.inputs)),
         outputs(std::move(blueprint.outputs)),
         dims(options.dims),
         threads(threads_of(options)),
-        drafts(blueprint, options),
+        drafts(trimmed(blueprint, !namesakes.empty()), options),
         plan(drafts.first().graph ? drafts.first().graph->usual().summary() : empty_plan(options)),
         is_direct(!blueprint.first.question && std::ranges::all_of(outputs, &Port::is_single)) {
     add_jit_region(plan, blueprint.first);
@@ -77,9 +111,26 @@ struct Model::State {
     return found == pinned.end() ? drafts.first().question.has_value() : !same_values(tensor, found->second);
   }
 
+  decltype(Facts::apart) axes_apart(const std::vector<const Tensor*>& given) const {
+    decltype(Facts::apart) apart;
+    Extents values;
+    for (const Namesakes& axes : namesakes) {
+      values.clear();
+      for (const auto [input, axis] : axes) {
+        if (given[input] == nullptr || axis >= given[input]->extents().size()) continue;
+        const int64_t value = given[input]->extents()[axis];
+        const int number = std::ranges::find(values, value) - values.begin();
+        if (number == values.size()) values.push_back(value);
+        if (number > 0) apart[{inputs[input].name, axis}] = number;
+      }
+    }
+    return apart;
+  }
+
   Outcome run(std::span<const NamedItems> feeds, const RunOptions& options) const {
     const std::vector<const NamedItems*> given = match(feeds);
     std::vector<NamedTensor> tensors;
+    std::vector<const Tensor*> shaped(inputs.size());
     Facts facts{dims};
     for (size_t input = 0; input < inputs.size(); ++input) {
       const Port& port = inputs[input];
@@ -91,11 +142,13 @@ struct Model::State {
         const Tensor& tensor = (*items)[position];
         check_type(port, tensor);
         tensors.push_back({item_name(port, position), tensor});
+        shaped[input] = &tensor;
         if (is_open(port)) facts.ranks[port.name].push_back(static_cast<int>(tensor.extents().size()));
         if (replaces_default(port, tensor)) facts.replaced.insert(port.name);
       }
     }
-    const bool is_first = facts.replaced.empty() && std::ranges::none_of(inputs, is_open);
+    facts.apart = axes_apart(shaped);
+    const bool is_first = facts.replaced.empty() && facts.apart.empty() && std::ranges::none_of(inputs, is_open);
     return drafts.run(std::move(tensors), is_first ? std::nullopt : std::optional(std::move(facts)), options);
   }
 };
@@ -115,7 +168,8 @@ int Model::threads() const { return state_->threads; }
 
 Stats Model::stats() const {
   const Costs& costs = state_->drafts.costs();
-  return {plan().kernels + costs.late_kernels, costs.compiled, plan().fallback_nodes + costs.late_fallback_nodes, costs.seconds};
+  return {plan().kernels + costs.late_kernels, costs.compiled, plan().fallback_nodes + costs.late_fallback_nodes,
+          costs.seconds};
 }
 
 std::vector<Items> Model::run_items(std::span<const NamedItems> feeds, const RunOptions& options) const {
@@ -141,14 +195,16 @@ std::vector<Tensor> Model::run(std::span<const NamedTensor> feeds, const RunOpti
     check_type(port, feed->tensor);
     is_direct = is_direct && !state_->replaces_default(port, feed->tensor);
   }
-  if (is_direct) return state_->drafts.first().graph->run(std::move(given), options);
+  if (is_direct && state_->axes_apart(given).empty())
+    return state_->drafts.first().graph->run(std::move(given), options);
 
   std::vector<NamedItems> items;
   for (const auto& [name, tensor] : feeds) items.push_back({name, std::vector{tensor}});
   std::vector<Tensor> results;
   for (Items& result : run_items(items, options)) {
     const Port& port = outputs()[results.size()];
-    if (!result || port.is_sequence) fail("output '{}' is {}, which only Python takes", port.name, result ? "a sequence" : "empty");
+    if (!result || port.is_sequence)
+      fail("output '{}' is {}, which only Python takes", port.name, result ? "a sequence" : "empty");
     results.push_back(std::move(result->front()));
   }
   return results;

@@ -16,6 +16,8 @@ struct CompileOptions {
   std::string target = "native";  ///< One of `target_names()`.
   SymbolValues dims;              ///< Named sizes that are fixed at compile time.
   bool no_fallback = false;       ///< Makes a fallback region an error.
+  /// Lets sizes of an ONNX model's inputs differ although they have one name. A model with a branch always does.
+  bool loose_sizes = false;
   std::vector<std::string> disabled_passes;
   std::vector<std::string> dump_after;  ///< Passes whose result is given to `dump`.
   std::function<void(const std::string& pass, const std::string& text)> dump;

@@ -177,7 +177,8 @@ std::string plan_text(const PlanSummary& plan) {
   for (size_t index = 0; index < plan.regions.size(); ++index) {
     const RegionSummary& region = plan.regions[index];
     text += fmt::format("\nregion {}: {} ({})\n", index, region.strategy, region.reason);
-    text += region.steps.empty() ? "  This and all that depends on it is compiled when a run gets here.\n" : steps_text(region.steps, steps_before);
+    text += region.steps.empty() ? "  This and all that depends on it is compiled when a run gets here.\n"
+                                 : steps_text(region.steps, steps_before);
     steps_before += region.steps.size();
   }
   return text;

@@ -4,7 +4,6 @@
 #include "driver/image_layouts.h"
 #include "support/error.h"
 
-
 namespace tenon {
 namespace {
 
@@ -70,7 +69,11 @@ class RegionWriter {
       const Node& node = (*schedule.graph)[step.control];
       for (const Schedule& block : step.blocks) {
         const bool is_first = &block == &step.blocks.front();
-        add(block, fmt::format("the {} of {}", node.op == Op::loop ? "body" : is_first ? "first branch" : "second branch", label_of(node)));
+        add(block, fmt::format("the {} of {}",
+                               node.op == Op::loop ? "body"
+                               : is_first          ? "first branch"
+                                                   : "second branch",
+                               label_of(node)));
       }
       if (!is_block && !node.control->symbols.empty()) reason = "some sizes follow from data, at " + label_of(node);
     }
@@ -79,7 +82,8 @@ class RegionWriter {
  private:
   StepSummary& add_launch(const Schedule& schedule, const Step& step, const std::string& reason) {
     RegionSummary region = step.kernel == kNoKernel ? fallback_region(step.call.unit) : RegionSummary{"aot", reason};
-    if (plan_.regions.empty() || plan_.regions.back().reason != region.reason) plan_.regions.push_back(std::move(region));
+    if (plan_.regions.empty() || plan_.regions.back().reason != region.reason)
+      plan_.regions.push_back(std::move(region));
     StepSummary& summary = plan_.regions.back().steps.emplace_back(summarize_step(memory_, schedule, step));
     if (step.kernel == kNoKernel) plan_.fallback_nodes += static_cast<int>(summary.operations.size());
     return summary;
@@ -88,7 +92,8 @@ class RegionWriter {
   RegionSummary fallback_region(const Unit& unit) const {
     if (plan_.backend == "reference") return {"fallback", "the reference back end was chosen"};
     const Node& node = unit.graph[unit.anchor];
-    if (node.op == Op::external) return {"fallback", fmt::format("only the interpreter runs {}, in {}", name_of(node), label_of(node))};
+    if (node.op == Op::external)
+      return {"fallback", fmt::format("only the interpreter runs {}, in {}", name_of(node), label_of(node))};
     return {"fallback", "no generator takes " + name_of(node) + " whole"};
   }
 

@@ -151,9 +151,10 @@ void add_weight(const Graph& graph, const Node& node, char* destination, Jobs& j
 }  // namespace
 
 Jobs weight_jobs(const MemoryPlan& memory, char* destination) {
- Jobs jobs;
- for (const auto& [graph, node, offset] : memory.weights) add_weight(*graph, (*graph)[node], destination + offset, jobs);
-return jobs;
+  Jobs jobs;
+  for (const auto& [graph, node, offset] : memory.weights)
+    add_weight(*graph, (*graph)[node], destination + offset, jobs);
+  return jobs;
 }
 
 }  // namespace tenon

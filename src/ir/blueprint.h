@@ -60,6 +60,8 @@ struct Facts {
   SymbolValues dims;
   /// For each input that is given and is not a single tensor of a known rank, the rank of each of its tensors.
   std::map<std::string, std::vector<int>> ranks;
+  /// Axes of inputs whose size differs from that of the first axis with the same name, and a number for each value.
+  std::map<std::pair<std::string, size_t>, int> apart;
   std::set<std::string> replaced;  ///< Inputs whose defaults must not be relied on.
 };
 
@@ -71,7 +73,7 @@ struct Blueprint {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   Draft first;
-  /// Another first draft. It is empty if facts can change nothing.
+  /// Another first draft. It is empty if the front end takes no facts.
   std::function<Draft(const Facts&)> redraft;
 };
 

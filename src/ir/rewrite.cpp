@@ -1,7 +1,7 @@
 #include "ir/rewrite.h"
 
-#include "support/error.h"
 #include "ir/block.h"
+#include "support/error.h"
 
 namespace tenon {
 
@@ -41,7 +41,7 @@ Node substitute(Node node, const Substitution& replacement) {
   for (Size& size : node.type.shape) size = substitute(size, replacement);
   for (Size& size : node.sizes) size = substitute(size, replacement);
   if (!node.control) return node;
-  
+
   const auto with_sizes = [&](const Graph& block) {
     Graph result;
     for (int32_t index = 0; index < block.size(); ++index) {

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/block.h"
 #include "ir/complex.h"
 #include "ir/print.h"
 #include "support/error.h"
-#include "ir/block.h"
 
 namespace tenon {
 namespace {
@@ -66,16 +66,20 @@ class NodeVerifier {
     }
     check(node_.control != nullptr, "it has a control");
     if (node_.op == Op::bind)
-      return check(operand(0) == Type{DType::i64, {std::ssize(node_.control->symbols)}}, "it has an i64 for each symbol");
+      return check(operand(0) == Type{DType::i64, {std::ssize(node_.control->symbols)}},
+                   "it has an i64 for each symbol");
     const std::vector<NodeId> results = results_of(graph_, id_);
-    const auto alike = [](const Type& one, const Type& other) { return one.dtype == other.dtype && one.rank() == other.rank(); };
+    const auto alike = [](const Type& one, const Type& other) {
+      return one.dtype == other.dtype && one.rank() == other.rank();
+    };
     for (size_t number = 0; number < node_.control->blocks.size(); ++number) {
       const Graph& block = node_.control->blocks[number];
       verify(block);
       check(block.outputs().size() == results.size(), "its blocks give its results");
       const std::span<const NodeId> operands = block_operands(node_, number);
       for (size_t position = 0; position < operands.size(); ++position)
-        check(alike(graph_[operands[position]].type, block[block.inputs()[position].node].type), "its blocks take its operands");
+        check(alike(graph_[operands[position]].type, block[block.inputs()[position].node].type),
+              "its blocks take its operands");
     }
   }
 

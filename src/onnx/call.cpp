@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "onnx/importer.h"
+#include "onnx/malformed.h"
 #include "ops/movement.h"
 #include "support/error.h"
 #include "support/text.h"
-#include "onnx/malformed.h"
 
 namespace tenon::onnx {
 namespace {
@@ -92,7 +92,8 @@ int64_t Call::fixed(const Size& size, std::string_view what) { return importer_.
 Integers Call::constants(Value x, std::string_view what) {
   Integers result;
   for (const Scalar& scalar : importer_.knowledge().scalars(x, what))
-    result.push_back(is_float(scalar.dtype) ? Scalar::of(DType::i64, scalar.to_double()).to_integer() : scalar.to_integer());
+    result.push_back(is_float(scalar.dtype) ? Scalar::of(DType::i64, scalar.to_double()).to_integer()
+                                            : scalar.to_integer());
   return result;
 }
 
@@ -127,7 +128,8 @@ const AttributeProto* Call::attribute(std::string_view name, Kind kind, bool opt
   }
   attributes_read_.push_back(found->first);
   const AttributeProto* value = found->second;
-  if (value->kind != kind) malformed("its attribute '{}' must be {}, but is {}", name, name_of(kind), name_of(value->kind));
+  if (value->kind != kind)
+    malformed("its attribute '{}' must be {}, but is {}", name, name_of(kind), name_of(value->kind));
   if ((kind == Kind::tensor && !value->tensor) || (kind == Kind::graph && !value->graph)) {
     malformed("its attribute '{}' has no value", name);
   }

@@ -66,8 +66,8 @@ class Call {
   Integers constants(Value x, std::string_view what);
   std::vector<double> numbers(Value x, std::string_view what);
   /// Each element of `x` as a size, where it is known without data. It may ask for their number.
-std::vector<std::optional<Size>> known_sizes(Value x, std::string_view what);
-/// The elements of `x`, if they happen to be known whatever the inputs hold.
+  std::vector<std::optional<Size>> known_sizes(Value x, std::string_view what);
+  /// The elements of `x`, if they happen to be known whatever the inputs hold.
   std::optional<Shape> sizes_if_known(Value x);
   std::optional<Scalar> scalar_if_known(Value x);
   std::optional<double> number_if_known(Value x);
@@ -81,7 +81,7 @@ std::vector<std::optional<Size>> known_sizes(Value x, std::string_view what);
   Integers integers(std::string_view name, std::optional<Integers> fallback = std::nullopt);
   std::vector<float> reals(std::string_view name);
   std::vector<std::string_view> texts(std::string_view name);
-Tensor tensor(std::string_view name);
+  Tensor tensor(std::string_view name);
   const GraphProto& subgraph(std::string_view name);
   /// Whether the integer attribute is other than 0.
   bool flag(std::string_view name, bool fallback = false) { return integer(name, fallback ? 1 : 0) != 0; }

@@ -38,7 +38,11 @@ std::vector<std::string_view> names_read(const NodeProto& node) {
 class Drafter {
  public:
   Drafter(const File& file, const Facts& facts, const Answers& answers)
-      : file_(file), main_(file->proto.graph), facts_(facts), answers_(answers), importer_(file->proto, file->storage, graph_) {
+      : file_(file),
+        main_(file->proto.graph),
+        facts_(facts),
+        answers_(answers),
+        importer_(file->proto, file->storage, graph_) {
     scope_.opsets = &file->proto.opsets;
   }
 
@@ -46,9 +50,12 @@ class Drafter {
     importer_.check_operators();
     declare_inputs();
     declare_outputs();
-    const auto open = std::ranges::find_if(result_.inputs, [](const Port& port) { return !port.has_rank || !port.is_single(); });
+    const auto open =
+        std::ranges::find_if(result_.inputs, [](const Port& port) { return !port.has_rank || !port.is_single(); });
     if (open != result_.inputs.end() && !has_facts) {
-      const char* unknown = open->is_optional ? "whether it is given" : open->is_sequence ? "its length" : "its number of axes";
+      const char* unknown = open->is_optional   ? "whether it is given"
+                            : open->is_sequence ? "its length"
+                                                : "its number of axes";
       result_.first.question = {fmt::format("input '{}': {} is known only at run time", open->name, unknown)};
       return std::move(result_);
     }
@@ -109,8 +116,14 @@ class Drafter {
       for (size_t item = 0; item < (port.is_sequence ? ranks->second.size() : 1); ++item) {
         const std::string name = item_name(port, item);
         Type type = port.has_rank ? port.type : types_.free_type(name, port.type.dtype, ranks->second[item]);
-        for (Size& size : type.shape) size = substitute(size, facts_.dims);
-        items.push_back({&graph_, graph_.add_input(name, std::move(type), facts_.replaced.contains(port.name) ? std::nullopt : defaults_[position])});
+        for (size_t axis = 0; axis < type.shape.size(); ++axis) {
+          Size& size = type.shape[axis] = substitute(type.shape[axis], facts_.dims);
+          if (const auto apart = facts_.apart.find({port.name, axis}); apart != facts_.apart.end())
+            size = Size::symbol(fmt::format("{} (other {})", to_string(size), apart->second));
+        }
+        items.push_back(
+            {&graph_, graph_.add_input(name, std::move(type),
+                                       facts_.replaced.contains(port.name) ? std::nullopt : defaults_[position])});
       }
       datum = port.is_sequence ? Datum(items) : items[0];
     });
@@ -171,7 +184,9 @@ class Drafter {
   void ask(const Unanswered& unanswered, const Size& formula) {
     const Subject& subject = unanswered.subject;
     Question& question = result_.first.question.emplace(Question{unanswered.reason});
-    const auto may_hide_sizes = [&](const Input& input) { return input.default_value && !static_extents(graph_[input.node].shape()); };
+    const auto may_hide_sizes = [&](const Input& input) {
+      return input.default_value && !static_extents(graph_[input.node].shape());
+    };
     if (subject.node.valid() || depends_on_data(formula) || std::ranges::any_of(graph_.inputs(), may_hide_sizes)) {
       graph_.add_output("answer", subject.node.valid() ? subject.node : size_value(graph_, subject.size).id);
     } else {
@@ -232,8 +247,8 @@ Draft draft_again(const File& file, const Facts& facts, const Answers& answers) 
 
 Blueprint blueprint_of(const File& file) {
   Blueprint blueprint = naming_file(file, [&] { return Drafter(file, {}, {}).run(/*has_facts=*/false); });
-  if (blueprint.first.question || std::ranges::any_of(blueprint.first.graph.inputs(), &Input::pinned))
-    blueprint.redraft = [file](const Facts& facts) { return draft_again(file, facts, {}); };
+
+  blueprint.redraft = [file](const Facts& facts) { return draft_again(file, facts, {}); };
   return blueprint;
 }
 

@@ -13,7 +13,7 @@ namespace {
 
 /// Marks an error that already says where it arose.
 struct Located {
- virtual ~Located() = default;
+  virtual ~Located() = default;
 };
 
 template <typename Kind>
@@ -33,7 +33,8 @@ Attributes attributes_of(const NodeProto& node, const Scope& scope) {
       value = found->second;
       if (value->graph) malformed("passing a graph to a function, as '{}', is not supported", attribute.reference);
     }
-    if (!attributes.emplace(attribute.name, value).second) malformed("the attribute '{}' is given twice", attribute.name);
+    if (!attributes.emplace(attribute.name, value).second)
+      malformed("the attribute '{}' is given twice", attribute.name);
   }
   return attributes;
 }
@@ -81,7 +82,8 @@ Importer::Importer(const ModelProto& model, Storage& storage, Graph& graph)
 }
 
 Results Importer::inline_graph(const GraphProto& body, Scope scope, const Results& arguments) {
-  if (scope.depth > kMaxNesting) malformed("subgraphs and calls of functions are nested more than {} deep", kMaxNesting);
+  if (scope.depth > kMaxNesting)
+    malformed("subgraphs and calls of functions are nested more than {} deep", kMaxNesting);
   if (arguments.size() > body.inputs.size()) {
     malformed("its body takes {} inputs, but is given {}", body.inputs.size(), arguments.size());
   }
@@ -126,8 +128,8 @@ void Importer::check_operators() const {
     return fmt::format("\n  {}, in {}{}", name, label_of(*nodes[0]), others);
   };
   malformed("it uses {} not supported:{}",
-       missing.size() == 1 ? "an operator that is" : fmt::format("{} operators that are", missing.size()),
-       join(missing, "", line));
+            missing.size() == 1 ? "an operator that is" : fmt::format("{} operators that are", missing.size()),
+            join(missing, "", line));
 }
 
 void Importer::define_initializers(const GraphProto& body, Scope& scope) {
@@ -150,7 +152,8 @@ void Importer::import_node(const NodeProto& node, Scope& scope) {
     Results results = apply(node, scope);
     for (size_t position = 0; position < node.outputs.size(); ++position) {
       if (node.outputs[position].empty()) continue;
-      if (position >= results.size()) malformed("it names {} outputs, but gives {}", node.outputs.size(), results.size());
+      if (position >= results.size())
+        malformed("it names {} outputs, but gives {}", node.outputs.size(), results.size());
       if (Value* value = std::get_if<Value>(&results[position])) *value = knowledge_.known().settle(*value);
       scope.values[node.outputs[position]] = std::move(results[position]);
     }
@@ -179,7 +182,8 @@ Results Importer::call_function(const FunctionProto& function, const NodeProto& 
 }
 
 void Importer::count_step() {
-  if (++steps_ > kMaxNodes || graph_.size() > kMaxNodes) malformed("the model expands to more than {} nodes", kMaxNodes);
+  if (++steps_ > kMaxNodes || graph_.size() > kMaxNodes)
+    malformed("the model expands to more than {} nodes", kMaxNodes);
 }
 
 std::string context_within(const NodeProto& node, const Scope& scope) {

@@ -6,8 +6,8 @@
 #include <unordered_map>
 
 #include "onnx/call.h"
-#include "onnx/tensors.h"
 #include "onnx/knowledge.h"
+#include "onnx/tensors.h"
 
 namespace tenon::onnx {
 

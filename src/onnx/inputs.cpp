@@ -41,7 +41,8 @@ Port InputTypes::port_of(const ValueInfoProto& info, const std::optional<Tensor>
   port.is_optional = info.is_optional;
   // The tensors of a sequence may differ in any size, whatever is declared.
   port.has_rank = info.shape && !info.is_sequence;
-  for (size_t axis = 0; port.has_rank && axis < info.shape->size(); ++axis) port.type.shape.push_back(size_of(info, axis));
+  for (size_t axis = 0; port.has_rank && axis < info.shape->size(); ++axis)
+    port.type.shape.push_back(size_of(info, axis));
   if (const std::optional<Extents> extents = static_extents(port.type.shape)) byte_count(port.type.dtype, *extents);
   if (value && (!port.is_single() || !admits(port.type, *value))) {
     fail("it is declared as {}, but its initializer is {}", describe(port), describe(value->dtype(), value->extents()));

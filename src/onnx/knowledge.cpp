@@ -16,7 +16,8 @@ constexpr double kEndless = 0x1p56;
 
 Value Knowledge::with_fixed_count(Value x, std::string_view what) {
   const int64_t count = value_of(product(x.shape()), fmt::format("number of elements in its {}", what));
-  if (count > kMaxKnownElements) fail("its {} may have {} elements at most, but has {}", what, kMaxKnownElements, count);
+  if (count > kMaxKnownElements)
+    fail("its {} may have {} elements at most, but has {}", what, kMaxKnownElements, count);
   return static_extents(x.shape()) ? x : reshape(x, {count});
 }
 
@@ -71,8 +72,8 @@ Shape Knowledge::sizes(Value x, Sign sign, std::string_view what) {
   Value values = cast(concat(parts, 0), DType::i64);
   // No symbol is negative, so a number that may be is the difference of two.
   if (sign == Sign::any) values = concat({maximum(values, 0), -maximum(minimum(values, 0), -kEndless)}, 0);
-  const Shape symbols = bind_sizes(sign == Sign::any ? minimum(values, kEndless) : values,
-                                   fmt::format("its {} cannot hold {{0}}", what));
+  const Shape symbols =
+      bind_sizes(sign == Sign::any ? minimum(values, kEndless) : values, fmt::format("its {} cannot hold {{0}}", what));
   for (size_t position = 0; position < open.size(); ++position) {
     result[open[position]] = symbols[position] - (sign == Sign::any ? symbols[open.size() + position] : 0);
     bound_[source_of(x, open[position])] = {result[open[position]], {graph_.size() - 1}};

@@ -24,7 +24,8 @@ struct Unanswered {
   std::string reason;
 };
 
-/// What runs have said so far. An import goes the same way each time up to its last question, so subjects stay the same.
+/// What runs have said so far. An import goes the same way each time up to its last question, so subjects stay the
+/// same.
 using Answers = std::vector<std::pair<Subject, Tensor>>;
 
 /// Whether a size that data decides may be negative. If not, that is an error at run time.
@@ -40,8 +41,8 @@ class Knowledge {
   void set_answers(Answers answers) { answers_ = std::move(answers); }
 
   /// Each element of `x` as a size, where that needs no new symbol.
-std::vector<std::optional<Size>> known_sizes(Value x, std::string_view what);
-/// The elements of `x` as sizes.
+  std::vector<std::optional<Size>> known_sizes(Value x, std::string_view what);
+  /// The elements of `x` as sizes.
   Shape sizes(Value x, Sign sign, std::string_view what);
   /// The elements of `x`, and the value of `size`. These may throw `Unanswered`.
   std::vector<Scalar> scalars(Value x, std::string_view what);

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "ir/block.h"
 #include "ops/composite.h"
 #include "ops/movement.h"
-#include "ir/block.h"
 
 namespace tenon::onnx {
 namespace {
@@ -16,7 +16,9 @@ constexpr size_t kMaxRules = 64;
 /// Replaces `side` by `other`, if it is one atom and `other` is no more involved.
 std::optional<Substitution> equality_rule(const Size& side, const Size& other) {
   const Atom* replaced = side.atom();
-  if (replaced == nullptr || (replaced->kind == Atom::Kind::symbol && depends_on_data(side)) || (replaced->nonnegative && !is_nonnegative(other))) return std::nullopt;
+  if (replaced == nullptr || (replaced->kind == Atom::Kind::symbol && depends_on_data(side)) ||
+      (replaced->nonnegative && !is_nonnegative(other)))
+    return std::nullopt;
   const auto forbids = [&](const Atom& atom) { return atom.hash == replaced->hash || atom.depth > replaced->depth; };
   if (any_atom(other, forbids)) return std::nullopt;
   return [hash = replaced->hash, other](const Atom& atom) {
@@ -39,7 +41,8 @@ Substitution order_rule(const Size& slack) {
 /// `rule` for only the atoms that cannot be computed before the symbol numbered `latest`, when it is checked.
 Substitution once_checked(Substitution rule, int64_t latest) {
   return [rule = std::move(rule), latest](const Atom& atom) {
-    const bool is_late = std::ranges::any_of(atom.operands, [&](const Size& size) { return latest_symbol(size) >= latest; });
+    const bool is_late =
+        std::ranges::any_of(atom.operands, [&](const Size& size) { return latest_symbol(size) >= latest; });
     return is_late ? rule(atom) : std::nullopt;
   };
 }

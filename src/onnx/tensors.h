@@ -26,8 +26,8 @@ class Storage {
   Tensor read(const TensorProto& proto);
   /// The same as a value in `graph`. A large one of 4 or 2 bits stays packed, and is unpacked where it is read.
   Value constant(Graph& graph, const TensorProto& proto);
-/// Whether no file has been written to since it was opened.
-bool is_intact() const;
+  /// Whether no file has been written to since it was opened.
+  bool is_intact() const;
 
  private:
   Tensor read_stored(const TensorProto& proto);

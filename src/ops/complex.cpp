@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
+#include "ir/block.h"
 #include "ir/complex.h"
 #include "ops/complex_math.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "support/error.h"
-#include "ir/block.h"
 
 namespace tenon {
 namespace {
@@ -30,7 +30,7 @@ class Lowering {
       if (!live[index] || node.op == Op::input) continue;
       mark_as(node);
       if (node.control) lower_control({index});
- if (node.op < Op::bind) parts_[index] = lower(node);
+      if (node.op < Op::bind) parts_[index] = lower(node);
     }
     for (const Output& output : from_.outputs()) {
       mark_as(from_[output.node]);

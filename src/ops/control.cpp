@@ -77,7 +77,8 @@ bool are_alike(const Type& first, const Type& second) {
   return first.dtype == second.dtype && first.rank() == second.rank();
 }
 
-Values add_with_results(Graph& graph, Node node, Control control, const Values& operands, const std::vector<Type>& types) {
+Values add_with_results(Graph& graph, Node node, Control control, const Values& operands,
+                        const std::vector<Type>& types) {
   for (const Value& operand : operands) node.operands.push_back(operand.id);
   node.control = std::make_shared<const Control>(std::move(control));
   const NodeId id = graph.add(std::move(node));
@@ -101,7 +102,8 @@ class LoopWriter {
     while (!block) block = attempt(body);
     Values operands = start_.carried;
     operands.insert(operands.end(), block->captures.begin(), block->captures.end());
-    const Node node{.op = Op::loop, .integers = {std::ssize(start_.carried), start_.has_condition}, .sizes = {start_.turns}};
+    const Node node{
+        .op = Op::loop, .integers = {std::ssize(start_.carried), start_.has_condition}, .sizes = {start_.turns}};
     return add_with_results(graph_, node, {{std::move(block->graph)}, symbols_}, operands, types_);
   }
 
@@ -123,8 +125,8 @@ class LoopWriter {
     for (size_t position = 0; position < types_.size(); ++position) {
       const Type& next = outputs[position].type();
       if (!are_alike(types_[position], next)) {
-        throw VaryingType(fmt::format("a value that the loop carries changes from {} to {}", to_string(types_[position]),
-                                      to_string(next)));
+        throw VaryingType(fmt::format("a value that the loop carries changes from {} to {}",
+                                      to_string(types_[position]), to_string(next)));
       }
       for (int axis = 0; axis < next.rank(); ++axis) {
         Size& size = types_[position].shape[axis];
@@ -161,7 +163,9 @@ Shape bind_sizes(Value x, std::string message) {
   const Value elements = cast(reshape(x, {count}), DType::i64);
   Shape symbols;
   while (std::ssize(symbols) < count) symbols.push_back(x.graph->fresh_symbol());
-  emit({.op = Op::bind, .control = std::make_shared<const Control>(Control{.symbols = symbols}), .message = std::move(message)},
+  emit({.op = Op::bind,
+        .control = std::make_shared<const Control>(Control{.symbols = symbols}),
+        .message = std::move(message)},
        {elements});
   return symbols;
 }
@@ -194,7 +198,8 @@ Values branch(Value condition, Block then, Block otherwise) {
     }
   }
   Values operands = {condition};
-  for (const Block* block : {&then, &otherwise}) operands.insert(operands.end(), block->captures.begin(), block->captures.end());
+  for (const Block* block : {&then, &otherwise})
+    operands.insert(operands.end(), block->captures.begin(), block->captures.end());
   Control control{.symbols = std::move(symbols)};
   control.blocks.push_back(std::move(then.graph));
   control.blocks.push_back(std::move(otherwise.graph));

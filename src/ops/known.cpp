@@ -138,7 +138,7 @@ bool Known::hides_everything(const Node& node) const {
       return defaults_ == Defaults::ignore || !value || shape_of(value->extents()) != node.shape();
     }
     case Op::result: return true;
-case Op::concat: return std::ranges::all_of(node.operands, opaque);
+    case Op::concat: return std::ranges::all_of(node.operands, opaque);
     case Op::map:
       if (node.function != Function::select) return std::ranges::any_of(node.operands, opaque);
       return opaque(node.operands[0]) || (opaque(node.operands[1]) && opaque(node.operands[2]));

@@ -30,8 +30,8 @@ class Known {
   /// Whatever must hold at run time for them to be right becomes a requirement of the graph.
   std::optional<Shape> sizes(Value x);
   /// The same for the one element at `offset`.
- std::optional<Size> size_at(Value x, int64_t offset);
-/// The elements of `x` in row-major order, if each is a constant.
+  std::optional<Size> size_at(Value x, int64_t offset);
+  /// The elements of `x` in row-major order, if each is a constant.
   std::optional<std::vector<Scalar>> scalars(Value x);
   /// `x` written directly as constants and sizes if it is small and wholly known, else `x` itself.
   Value settle(Value x);

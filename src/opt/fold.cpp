@@ -60,7 +60,8 @@ class Folder {
 
   /// Whether a large view of a constant can stay a view under `node`: packing reads through views at load.
   static bool is_read_through(const Node& node) {
-    return node.op == Op::contract || node.op == Op::call || node.op == Op::branch || node.op == Op::loop || (node.is_view() && node.op != Op::broadcast);
+    return node.op == Op::contract || node.op == Op::call || node.op == Op::branch || node.op == Op::loop ||
+           (node.is_view() && node.op != Op::broadcast);
   }
 
   /// Computes the views of constants that `node` reads, so that its kernel finds them in order.

@@ -52,7 +52,8 @@ Graph with_fixed_inside(const Graph& graph, const std::vector<bool>& fixed, cons
       kept.push_back(operand);
     } else {
       // The block may write the same sizes in another way.
-      moved[index] = result.add({.op = Op::reshape, .type = node.type, .operands = {copy_into(result, graph, operand, copies)}});
+      moved[index] =
+          result.add({.op = Op::reshape, .type = node.type, .operands = {copy_into(result, graph, operand, copies)}});
     }
   }
   for (const Output& output : block.outputs()) result.add_output(output.name, moved[output.node.index]);
@@ -63,7 +64,7 @@ Graph with_fixed_inside(const Graph& graph, const std::vector<bool>& fixed, cons
 
 Graph sink_constants(const Graph& graph) {
   if (!has_blocks(graph)) return graph;
-const std::vector<bool> fixed = fixed_nodes(graph);
+  const std::vector<bool> fixed = fixed_nodes(graph);
   return rewrite(graph, [&](Rewriting& rewriting, NodeId id) {
     const Node& old = graph[id];
     if (old.op != Op::branch && old.op != Op::loop) return rewriting.to.add(rewriting.carry(id));

@@ -63,7 +63,7 @@ Graph specialize(const Graph& graph, const Assumptions& assumptions) {
   // Inputs and requirements change here, which `rewrite` keeps, and every node keeps its position.
   Graph result;
   for (const Requirement& requirement : graph.requirements()) result.require(substitute(requirement, replacement));
-for (int32_t index = 0; index < graph.size(); ++index) {
+  for (int32_t index = 0; index < graph.size(); ++index) {
     Node node = assumptions.symbols.empty() ? graph[{index}] : substitute(graph[{index}], replacement);
     if (node.op != Op::input) {
       result.add(std::move(node));
@@ -90,7 +90,7 @@ std::map<std::string, Size> symbols_that_meet(const Graph& graph) {
   }
   const auto is_broken = [&](const Requirement& requirement) {
     return holds(substitute(requirement, by_name(replacements))) == Truth::no;
-};
+  };
   // Then the model runs only with a size of 1 broadcast.
   return std::ranges::any_of(graph.requirements(), is_broken) ? Replacements{} : replacements;
 }

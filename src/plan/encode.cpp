@@ -102,8 +102,10 @@ class Encoder {
     }
     std::vector<runtime::Buffer> buffers;
     for (const Placement& placement : memory_.placements) {
-      const Slot offset = placement.space == runtime::kInArena ? starts[placement.index] : sizes_.slot(placement.offset);
-      buffers.push_back({placement.space, placement.index, offset, sizes_.slot(placement.is_late() ? 0 : placement.bytes)});
+      const Slot offset =
+          placement.space == runtime::kInArena ? starts[placement.index] : sizes_.slot(placement.offset);
+      buffers.push_back(
+          {placement.space, placement.index, offset, sizes_.slot(placement.is_late() ? 0 : placement.bytes)});
     }
     writer_.header().arena_bytes = starts.back();
     writer_.header().cells = memory_.cells;
@@ -115,7 +117,8 @@ class Encoder {
     std::erase_if(pending, [&](const Requirement* requirement) {
       if (!sizes_.can_compute(requirement->left) || !sizes_.can_compute(requirement->right)) return false;
       writer_.check({static_cast<int32_t>(requirement->relation), sizes_.slot(requirement->left),
-                     sizes_.slot(requirement->right), 0, writer_.table(marked(requirement->origin, requirement->message))});
+                     sizes_.slot(requirement->right), 0,
+                     writer_.table(marked(requirement->origin, requirement->message))});
       return true;
     });
   }
@@ -154,10 +157,11 @@ class Encoder {
     // A kernel is given the number of threads after its parameters, and is not launched for an empty result.
     Shape parameters = call.parameters;
     parameters.push_back(thread_count());
-    const Slot any = sizes_.step(runtime::kSizeMin, sizes_.slot(bytes_of((*schedule.graph)[call.results[0]])), sizes_.slot(1));
+    const Slot any =
+        sizes_.step(runtime::kSizeMin, sizes_.slot(bytes_of((*schedule.graph)[call.results[0]])), sizes_.slot(1));
     const Slot tasks = sizes_.step(runtime::kSizeMultiply, sizes_.slot(in_model_terms(call, step.needs.tasks)), any);
-    runtime::Instruction& launch =
-        writer_.add(step.kernel == kNoKernel ? runtime::kAskHost : runtime::kLaunch, buffers, writer_.slots_of(parameters));
+    runtime::Instruction& launch = writer_.add(step.kernel == kNoKernel ? runtime::kAskHost : runtime::kLaunch, buffers,
+                                               writer_.slots_of(parameters));
     launch.code = step.kernel;
     launch.step = launches_++;
     launch.tasks = tasks;

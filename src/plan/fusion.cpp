@@ -91,8 +91,8 @@ class Fuser {
  private:
   Generator generator_of(const Node& node) const {
     if (node.control) return Generator::control;
-if (node.op == Op::external) return Generator::interpreter;
-if (node.op != Op::call) return Generator::loops;
+    if (node.op == Op::external) return Generator::interpreter;
+    if (node.op != Op::call) return Generator::loops;
     if (node.is(Composite::packed_contract)) return Generator::contraction;
     if (node.is(Composite::winograd_input) || node.is(Composite::winograd_output)) return Generator::winograd;
     return node.is(Composite::attention) && has_generator(graph_, node) ? Generator::attention : Generator::interpreter;
@@ -103,7 +103,8 @@ if (node.op != Op::call) return Generator::loops;
       const Node& node = graph_[{index}];
       if (!live_[index]) continue;
       if (node.op == Op::result) stored_[index] = true;
-for (size_t position = 0; node.control && position < node.operands.size(); ++position) stored_[storage_of(graph_, node.operands[position]).index] = true;
+      for (size_t position = 0; node.control && position < node.operands.size(); ++position)
+        stored_[storage_of(graph_, node.operands[position]).index] = true;
       if (node.is(Composite::packed_contract)) stored_[node.operands[1].index] = true;
       if (node.op == Op::scan || node.op == Op::scatter || node.op == Op::sort) stored_[index] = true;
     }
@@ -223,7 +224,9 @@ for (size_t position = 0; node.control && position < node.operands.size(); ++pos
   void place(NodeId id) {
     const Node& node = graph_[id];
     if (node.control && live_[id.index]) return add_group(control_group(graph_, id));
-    if (node.op == Op::input || node.op == Op::result || is_weight(graph_, id) || (uses_[id.index].empty() && !stored_[id.index])) return;
+    if (node.op == Op::input || node.op == Op::result || is_weight(graph_, id) ||
+        (uses_[id.index].empty() && !stored_[id.index]))
+      return;
     if (!can_inline(id)) open_group(id);
     for (const Use& use : std::exchange(uses_[id.index], {})) {
       std::vector<NodeId>& nodes = groups_[use.group].nodes;

@@ -34,7 +34,8 @@ struct MemoryPlan {
   std::vector<Placement> placements;
   /// The arena is a row of slots. Each is as large as the largest of these, the sizes that it holds in turn.
   std::vector<std::vector<Size>> slots;
-  /// A cell is like a slot, but grows as a run goes. Cells hold what lies in a block or has a size that depends on data.
+  /// A cell is like a slot, but grows as a run goes. Cells hold what lies in a block or has a size that depends on
+  /// data.
   int cells = 0;
   std::vector<Weight> weights;  ///< In the order in which they are read. Blocks that read the same one share it.
   int64_t weight_bytes = 0;

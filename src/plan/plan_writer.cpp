@@ -74,7 +74,8 @@ void PlanWriter::start_frame() {
 runtime::Instruction& PlanWriter::add(runtime::Opcode opcode, const std::vector<int32_t>& buffers,
                                       const std::vector<Slot>& sizes) {
   header_.most_buffers = std::max<uint32_t>(header_.most_buffers, buffers.size());
-  return instructions_.emplace_back(runtime::Instruction{.opcode = opcode, .buffers = table(buffers), .sizes = slots(sizes)});
+  return instructions_.emplace_back(
+      runtime::Instruction{.opcode = opcode, .buffers = table(buffers), .sizes = slots(sizes)});
 }
 
 std::vector<uint64_t> PlanWriter::finish() && {

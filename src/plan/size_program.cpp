@@ -9,7 +9,7 @@ using runtime::Slot;
 
 SizeProgram::SizeProgram(const Graph& graph) {
   known_atoms_[thread_count().atom()->hash] = step(runtime::kSizeThreads, 0);
-known_atoms_[Size::symbol("$run").atom()->hash] = step(runtime::kSizeRun, 0);
+  known_atoms_[Size::symbol("$run").atom()->hash] = step(runtime::kSizeRun, 0);
   for (int64_t input = 0; input < graph.inputs().size(); ++input) {
     const Shape& shape = graph[graph.inputs()[input].node].shape();
     for (int64_t axis = 0; axis < shape.size(); ++axis) {

@@ -41,7 +41,6 @@ class SizeProgram {
   std::vector<runtime::SizeStep> steps_;
   std::map<std::tuple<int64_t, int64_t, int64_t>, runtime::Slot> known_steps_;
   std::unordered_map<uint64_t, runtime::Slot> known_atoms_;
-  
 };
 
 }  // namespace tenon

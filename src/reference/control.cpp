@@ -30,8 +30,8 @@ Tensors branch(const Graph& graph, NodeId id, std::span<const Tensor> operands, 
   const Node& node = graph[id];
   const size_t chosen = operands[0].at(0).bits != 0 ? 0 : 1;
   const std::span<const NodeId> taken = block_operands(node, chosen);
-  Tensors results =
-      interpret(node.control->blocks[chosen], operands.subspan(taken.data() - node.operands.data(), taken.size()), symbols);
+  Tensors results = interpret(node.control->blocks[chosen],
+                              operands.subspan(taken.data() - node.operands.data(), taken.size()), symbols);
   for (const NodeId result : results_of(graph, id))
     take_sizes(node, graph[result].shape(), results[graph[result].axis()].extents(), symbols);
   return results;

@@ -1,12 +1,12 @@
 #include "reference/interpreter.h"
 
+#include <algorithm>
 #include "ops/arithmetic.h"
 #include "ops/composite.h"
 #include "ops/math.h"
+#include "reference/control.h"
 #include "reference/primitives.h"
 #include "support/error.h"
-#include "reference/control.h"
-#include <algorithm>
 
 namespace tenon {
 namespace {
@@ -71,7 +71,7 @@ Tensor interpret_node(const Node& node, std::span<const Tensor> operands, const 
   }
   switch (node.op) {
     case Op::constant: return node.tensor;
-case Op::external: return node.external->compute(operands, extents);
+    case Op::external: return node.external->compute(operands, extents);
     case Op::fill: return Tensor::filled(node.scalar, extents);
     case Op::size: return Tensor::filled(Scalar::of_integer(DType::i64, sizes[0]), extents);
     case Op::iota: return reference::iota(extents, node.axis());

@@ -37,7 +37,8 @@ typedef struct Executor Executor;
 TENON_RUNTIME Executor* tenon_create_executor(Program program, Crew* crew);
 TENON_RUNTIME void tenon_destroy_executor(Executor* executor);
 
-/// Runs the plan on one argument for each of its inputs, or says in `message` why not. Several threads may call at once.
+/// Runs the plan on one argument for each of its inputs, or says in `message` why not. Several threads may call at
+/// once.
 TENON_RUNTIME bool tenon_execute(Executor* executor, const Argument* inputs, const Host* host, Message* message);
 
 TENON_RUNTIME_END

@@ -29,7 +29,8 @@ bool tenon_report_marked(Message* message, const PlanHeader* plan, Table text, i
       append_number(message, "", character == kFirstValue ? first : second);
     } else if (character == kGivenShape && given != NULL) {
       append_character(message, '[');
-      for (int32_t axis = 0; axis < given->rank; ++axis) append_number(message, axis > 0 ? ", " : "", given->shape[axis]);
+      for (int32_t axis = 0; axis < given->rank; ++axis)
+        append_number(message, axis > 0 ? ", " : "", given->shape[axis]);
       append_character(message, ']');
     } else {
       append_character(message, character);

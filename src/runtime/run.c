@@ -47,11 +47,11 @@ static bool launch_kernel(Run* run, const Instruction* instruction) {
 static bool do_step(Run* run, const Instruction* instruction) {
   const Host* host = run->host;
   if (host->observe != NULL) host->observe(host->context, instruction->step);
-  const bool succeeded =
-      instruction->opcode == kLaunch
-          ? launch_kernel(run, instruction)
-          : host->run_step(host->context, instruction->step, run->workspace->given_buffers, run->workspace->given_sizes) ||
-                tenon_report(run->message, kHostFailed, "a step of the host failed");
+  const bool succeeded = instruction->opcode == kLaunch
+                             ? launch_kernel(run, instruction)
+                             : host->run_step(host->context, instruction->step, run->workspace->given_buffers,
+                                              run->workspace->given_sizes) ||
+                                   tenon_report(run->message, kHostFailed, "a step of the host failed");
   if (host->observe != NULL) host->observe(host->context, -1);
   return succeeded;
 }

@@ -25,8 +25,8 @@ bool tenon_check_ranks(const PlanHeader* plan, const Argument* inputs, Message* 
   return true;
 }
 
-bool tenon_compute_frame(const PlanHeader* plan, const Frame* frame, const Circumstances* circumstances,
-                         int64_t* sizes, Message* message) {
+bool tenon_compute_frame(const PlanHeader* plan, const Frame* frame, const Circumstances* circumstances, int64_t* sizes,
+                         Message* message) {
   const SizeStep* steps = TENON_RECORDS(SizeStep, plan, plan->sizes);
   bool overflowed = false;
   for (Slot slot = frame->first; slot < frame->end; ++slot) {

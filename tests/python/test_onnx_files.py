@@ -261,7 +261,6 @@ def test_all_unsupported_operators_are_listed_at_once():
         ("y = Concat(x, x)", "needs the attribute 'axis'"),
         ('y = Gelu<approximate = "fast">(x)', "is 'fast', but those supported are: none, tanh"),
         ("y = MatMul(x, x)", r"node 'y' \(MatMul\): matmul needs equal inner sizes, but 3 is not 2"),
-        ("y = Reshape(x, s)", r"\(Reshape\): its shape \(i64\[2\]\) must be known when the model is compiled"),
         ("i = Constant<value_int = 2>() y = Gather(x, i)", "index 2 is out of range for an axis of size 2"),
         ("y = Cast<to = 8>(x)", "string is not supported"),
     ],
@@ -274,11 +273,6 @@ def test_a_malformed_graph_names_its_fault(nodes, message):
 def test_an_opset_from_the_future_is_refused():
     with pytest.raises(tenon.Error, match="opset 99 is not supported"):
         load(parse("(float[3] x) => (float[3] y) { y = Relu(x) }", opset=99))
-
-
-def test_an_input_needs_a_rank():
-    with pytest.raises(tenon.Error, match="input 'x': it declares no shape"):
-        load(parse("(float[] x) => (float[] y) { y = Relu(x) }"))
 
 
 def test_a_recursive_function_is_refused():

@@ -151,13 +151,13 @@ def test_a_known_index_is_checked_against_the_size_that_is_fed():
     assert model.run({"x": [1.0, 2.0, 3.0, 4.0]})["y"] == 2
 
 
-def test_a_default_that_fixes_the_structure_cannot_be_replaced():
+def test_a_default_that_fixes_the_structure_can_be_replaced():
     source = onnx.load_from_string(build("y = Reshape(x, shape)", inputs="float[6] x, int64[2] shape"))
     source.graph.initializer.append(onnx.numpy_helper.from_array(np.array([2, 3]), "shape"))
     model, x = tenon.compile(source.SerializeToString()), np.zeros(6, np.float32)
     assert model.run({"x": x})["y"].shape == (2, 3)
-    with pytest.raises(tenon.Error, match="shape"):
-        model.run({"x": x, "shape": np.array([3, 2])})
+    assert model.run({"x": x, "shape": np.array([3, 2])})["y"].shape == (3, 2)
+    assert model.run({"x": x, "shape": np.array([2, 3])})["y"].shape == (2, 3)
 
 
 def test_an_initializer_is_no_input_before_ir_version_4():

@@ -72,7 +72,8 @@ Results both_branches(Call& call, Value condition, const std::array<const GraphP
   std::array<Block, 2> blocks;
   for (const int side : {0, 1}) {
     try {
-      blocks[side] = record(call.graph(), [&] { return flattened(results[side] = call.inline_graph(*bodies[side], {})); });
+      blocks[side] =
+          record(call.graph(), [&] { return flattened(results[side] = call.inline_graph(*bodies[side], {})); });
     } catch (const Malformed&) {
       throw;
     } catch (const Error& error) {
@@ -108,7 +109,8 @@ struct Repetition {
 
 Values stacked_outputs(const Results& outputs, size_t carried) {
   Values items;
-  for (const Datum& datum : std::span(outputs).subspan(carried)) items.push_back(tensor_in(datum, "body's scan output"));
+  for (const Datum& datum : std::span(outputs).subspan(carried))
+    items.push_back(tensor_in(datum, "body's scan output"));
   return items;
 }
 
@@ -132,7 +134,9 @@ Results unrolled(Call& call, const Repetition& repetition) {
   const int64_t turns = call.fixed(repetition.turns, "number of turns");
   for (int64_t turn = 0; turn < turns; ++turn) {
     if (repetition.has_condition && !holds(call, tensor_in(results[0], "condition"))) break;
-    if (turn == kMaxUnrolled) malformed("its structure changes from turn to turn, and it runs more than {} times, which is not supported", kMaxUnrolled);
+    if (turn == kMaxUnrolled)
+      malformed("its structure changes from turn to turn, and it runs more than {} times, which is not supported",
+                kMaxUnrolled);
     const Results outputs = repetition.body(turn, results);
     std::copy_n(outputs.begin(), results.size(), results.begin());
     const Values items = stacked_outputs(outputs, results.size());
@@ -156,7 +160,8 @@ Results data_between(Call& call, size_t first, size_t end) {
 
 const GraphProto& body_with(Call& call, size_t outputs) {
   const GraphProto& body = call.subgraph("body");
-  if (body.outputs.size() < outputs) malformed("its body must give at least {} outputs, but gives {}", outputs, body.outputs.size());
+  if (body.outputs.size() < outputs)
+    malformed("its body must give at least {} outputs, but gives {}", outputs, body.outputs.size());
   return body;
 }
 
@@ -165,7 +170,8 @@ struct MayEnd {};
 
 Results counted_loop(Call& call) {
   Graph& graph = call.graph();
-  Repetition repetition{call.has(0) ? call.sizes(call.single(0), "trip count")[0] : INT64_MAX, data_between(call, 2, call.input_count())};
+  Repetition repetition{call.has(0) ? call.sizes(call.single(0), "trip count")[0] : INT64_MAX,
+                        data_between(call, 2, call.input_count())};
   const GraphProto& body = body_with(call, repetition.carried.size() + 1);
   repetition.body = [&](const Size& turn, Results arguments) {
     if (repetition.has_condition) arguments.erase(arguments.begin());
@@ -194,18 +200,21 @@ Results counted_loop(Call& call) {
 /// The attribute with an integer for each of `count` tensors, all 0 by default.
 Integers one_for_each(Call& call, std::string_view name, size_t count) {
   const Integers values = call.integers(name, Integers(count, 0));
-  if (values.size() != count) malformed("its attribute '{}' must have {} elements, but has {}", name, count, values.size());
+  if (values.size() != count)
+    malformed("its attribute '{}' must have {} elements, but has {}", name, count, values.size());
   return values;
 }
 
 /// Applies `body` to the carried values and to each slice of `wholes` along their first axis.
-Results scan_first_axis(Call& call, Results carried, Values wholes, const std::function<Results(const Results&)>& body) {
+Results scan_first_axis(Call& call, Results carried, Values wholes,
+                        const std::function<Results(const Results&)>& body) {
   const Size length = wholes[0].size(0);
   for (Value& whole : wholes) whole = with_size(whole, 0, length, "it scans lengths of {0} and {1}");
   return repeat(call, {length, std::move(carried), false, [&](const Size& turn, Results arguments) {
-    for (const Value& whole : wholes) arguments.emplace_back(squeeze(slice(whole, 0, {turn, 1}), 0));
-    return body(arguments);
-  }});
+                         for (const Value& whole : wholes)
+                           arguments.emplace_back(squeeze(slice(whole, 0, {turn, 1}), 0));
+                         return body(arguments);
+                       }});
 }
 
 /// `inputs` are the states, and then `count` tensors to scan.
@@ -237,7 +246,8 @@ Results scan(Call& call) {
   if (count < 1 || count > inputs.size()) malformed("it cannot scan {} of {} inputs", count, inputs.size());
   if (!batched) return scan_once(call, inputs, count);
   if (call.has(0)) fail("the sequence_lens of opset 8 are not supported");
-  return scan_first_axis(call, {}, stacked_outputs(inputs, 0), [&](const Results& sample) { return scan_once(call, sample, count); });
+  return scan_first_axis(call, {}, stacked_outputs(inputs, 0),
+                         [&](const Results& sample) { return scan_once(call, sample, count); });
 }
 
 Results sequence_map(Call& call) {

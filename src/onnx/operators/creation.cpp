@@ -6,10 +6,10 @@
 #include "onnx/operators.h"
 #include "onnx/tensors.h"
 #include "ops/elementwise.h"
+#include "ops/indexing.h"
 #include "ops/known.h"
 #include "ops/movement.h"
 #include "support/error.h"
-#include "ops/indexing.h"
 
 namespace tenon::onnx {
 namespace {

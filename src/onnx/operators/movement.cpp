@@ -5,12 +5,12 @@
 
 #include "onnx/operators.h"
 #include "onnx/operators/axes.h"
+#include "ops/control.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
-#include "support/error.h"
 #include "ops/known.h"
 #include "ops/reduction.h"
-#include "ops/control.h"
+#include "support/error.h"
 
 namespace tenon::onnx {
 namespace {
@@ -89,7 +89,7 @@ Value squeeze_axes(Call& call) {
       continue;
     }
     shape.push_back(size);
-    }
+  }
   return reshape(x, std::move(shape));
 }
 

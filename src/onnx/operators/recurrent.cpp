@@ -41,7 +41,8 @@ constexpr ActivationKind kActivations[] = {
 std::vector<Activation> activations_of(Call& call, const std::vector<std::string_view>& usual, int directions) {
   std::vector<std::string_view> names = call.has("activations") ? call.texts("activations") : usual;
   if (names.size() == usual.size() && directions == 2) std::ranges::copy(std::vector(names), std::back_inserter(names));
-  if (names.size() < usual.size() * directions) malformed("it needs {} activations, but has {}", usual.size() * directions, names.size());
+  if (names.size() < usual.size() * directions)
+    malformed("it needs {} activations, but has {}", usual.size() * directions, names.size());
   const auto listed = [&](std::string_view name) { return call.has(name) ? call.reals(name) : std::vector<float>(); };
   std::vector<float> alphas = listed("activation_alpha");
   std::vector<float> betas = listed("activation_beta");
@@ -67,15 +68,19 @@ std::vector<Activation> activations_of(Call& call, const std::vector<std::string
 /// The weights of one direction, and what a cell does with them.
 struct Direction {
   Size hidden;
-  Value recurrence;  ///< [gates * hidden, hidden].
+  Value recurrence;                 ///< [gates * hidden, hidden].
   std::optional<Value> state_bias;  ///< Only where it cannot be added to the inputs' beforehand.
   std::optional<Value> peepholes;
   std::span<const Activation> activations;
   std::optional<double> clip;
 
   /// `count` gates of `x` along `axis`, from number `first`.
-  Value gates(Value x, int first, int count = 1, int axis = -1) const { return slice(x, axis, {hidden * first, hidden * count}); }
-  Value recur(Value state, int first, int count) const { return matmul(state, transpose(gates(recurrence, first, count, 0))); }
+  Value gates(Value x, int first, int count = 1, int axis = -1) const {
+    return slice(x, axis, {hidden * first, hidden * count});
+  }
+  Value recur(Value state, int first, int count) const {
+    return matmul(state, transpose(gates(recurrence, first, count, 0)));
+  }
   Value activate(int which, Value x) const { return activations[which](clip ? minimum(maximum(x, -*clip), *clip) : x); }
 };
 
@@ -91,7 +96,8 @@ struct Recurrence {
 };
 
 Value with_shape(Value x, const Shape& shape, std::string_view name) {
-  const std::string refusal = fmt::format("its input {} must be {}, but is {}", name, to_string(shape), to_string(x.type()));
+  const std::string refusal =
+      fmt::format("its input {} must be {}, but is {}", name, to_string(shape), to_string(x.type()));
   if (x.rank() != shape.size()) throw Error(refusal);
   for (int axis = 0; axis < x.rank(); ++axis) x = with_size(x, axis, shape[axis], refusal + ": {0} is not {1}");
   return widen(x);
@@ -121,7 +127,8 @@ class Layer {
     std::vector<Values> parts(1 + recurrence_.states);
     for (int direction = 0; direction < directions_; ++direction) {
       const Values outputs = run_direction(direction);
-      for (size_t output = 0; output < outputs.size(); ++output) parts[output].push_back(unsqueeze(outputs[output], -3));
+      for (size_t output = 0; output < outputs.size(); ++output)
+        parts[output].push_back(unsqueeze(outputs[output], -3));
     }
     Results results;
     for (const Values& halves : parts) {
@@ -136,7 +143,8 @@ class Layer {
     if (!call_.has(5 + number)) return fill(call_.graph(), Scalar::of(x_.dtype(), 0), {x_.size(1), hidden_});
     const Value given = call_.input(5 + number);
     return part(with_shape(batch_first_ ? move_axis(given, 0, 1) : given, {directions_, x_.size(1), hidden_},
-                           number == 0 ? "initial_h" : "initial_c"), direction);
+                           number == 0 ? "initial_h" : "initial_c"),
+                direction);
   }
 
   /// Each sample's steps backwards, with its padding left at the end.
@@ -156,7 +164,8 @@ class Layer {
     if (call_.has("clip")) direction.clip = call_.real("clip");
     if (recurrence_.states == 2 && call_.has(7))
       direction.peepholes = part(with_shape(call_.input(7), {directions_, 3 * hidden_}, "P"), number);
-    Value inputs = matmul(x_, transpose(part(with_shape(call_.input(1), {directions_, width, x_.size(2)}, "W"), number)));
+    Value inputs =
+        matmul(x_, transpose(part(with_shape(call_.input(1), {directions_, width, x_.size(2)}, "W"), number)));
     if (call_.has(3)) {
       const Value biases = reshape(part(with_shape(call_.input(3), {directions_, 2 * width}, "B"), number), {2, width});
       inputs = inputs + (recurrence_.keeps_state_bias ? part(biases, 0) : part(biases, 0) + part(biases, 1));
@@ -168,7 +177,8 @@ class Layer {
     Values outputs = iterate(direction, backwards ? reversed(inputs) : inputs, states);
     if (backwards) outputs[0] = reversed(outputs[0]);
     // As in ONNX Runtime, a sample without steps ends in zeros.
-    for (size_t state = 1; lengths_ && state < outputs.size(); ++state) outputs[state] = where(*lengths_ > 0, outputs[state], 0);
+    for (size_t state = 1; lengths_ && state < outputs.size(); ++state)
+      outputs[state] = where(*lengths_ > 0, outputs[state], 0);
     return outputs;
   }
 
@@ -227,10 +237,12 @@ Results long_short_term(Call& call) {
     // The gates are input, output, forget and candidate, and the peepholes are those of the first three.
     const Value sums = d.recur(states[0], 0, 4) + input;
     const auto gate = [&](int which, Value c) {
-      return d.activate(0, d.peepholes ? d.gates(sums, which) + d.gates(*d.peepholes, which) * c : d.gates(sums, which));
+      return d.activate(0,
+                        d.peepholes ? d.gates(sums, which) + d.gates(*d.peepholes, which) * c : d.gates(sums, which));
     };
     const Value admitted = gate(0, states[1]);
-    const Value c = (coupled ? 1 - admitted : gate(2, states[1])) * states[1] + admitted * d.activate(1, d.gates(sums, 3));
+    const Value c =
+        (coupled ? 1 - admitted : gate(2, states[1])) * states[1] + admitted * d.activate(1, d.gates(sums, 3));
     return Values{gate(1, c) * d.activations[2](c), c};
   };
   return Layer(call, {4, 2, {"Sigmoid", "Tanh", "Tanh"}, cell}).run();

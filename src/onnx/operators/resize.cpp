@@ -81,7 +81,7 @@ Value take_clamped(Value x, Value positions, int64_t axis) {
 /// By how much the filter is stretched, so that shrinking takes in every element.
 double filter_stretch(const Size& old_size, const Resampling& resampling) {
   if (resampling.scale) return std::max(1 / *resampling.scale, 1.0);
-  if (!old_size.constant() || !resampling.size.constant()) fail("antialiasing needs sizes that are constant");
+
   return std::max(static_cast<double>(old_size.offset()) / std::max<double>(resampling.size.offset(), 1), 1.0);
 }
 
@@ -191,13 +191,19 @@ Method method_of(Call& call) {
 
 Value resize(Call& call) {
   if (call.opset() < 11) return upsample(call);
-  const Value x = call.input();
+  Value x = call.input();
   const Method method = method_of(call);
   const Integers axes = distinct_axes(call.integers("axes", all_axes(x)), x.rank());
   const std::string_view policy = call.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
   const bool has_sizes = call.has(3) && product(call.input(3).shape()) != 0;
   std::vector<Resampling> resamplings = has_sizes ? by_sizes(call, axes, call.counts(call.input(3), "sizes"), policy)
                                                   : by_scales(call, axes, call.numbers(call.input(2), "scales"));
+  for (Resampling& resampling : resamplings) {
+    if (!method.antialias || resampling.scale) continue;
+    resampling.size = call.fixed(resampling.size, "width of its filter");
+    const int64_t old_size = call.fixed(x.size(resampling.axis), "width of its filter");
+    x = with_size(x, resampling.axis, old_size, "an axis of {0} was taken for one of {1}");
+  }
   if (method.coordinates == "tf_crop_and_resize") {
     const std::vector<double> region = call.numbers(call.input(1), "region");
     if (region.size() != 2 * axes.size()) fail("its region has {} bounds for {} axes", region.size(), axes.size());
