@@ -56,6 +56,7 @@ std::span<const Operator> reduction_operators();
 std::span<const Operator> region_operators();
 std::span<const Operator> resize_operators();
 std::span<const Operator> sampling_operators();
+std::span<const Operator> selection_operators();
 std::span<const Operator> sequence_operators();
 std::span<const Operator> signal_operators();
 std::span<const Operator> sorting_operators();
