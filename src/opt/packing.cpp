@@ -85,6 +85,70 @@ void merge(Rewriting& rewriting, const std::vector<NodeId>& siblings, std::map<N
   }
 }
 
+Graph merge_products(const Graph& graph) {
+  const std::vector<std::vector<NodeId>> users = users_of(graph);
+  std::map<std::pair<NodeId, NodeId>, std::vector<NodeId>> families;
+  for (int32_t index = 0; index < graph.size(); ++index) {
+    const Node& node = graph[{index}];
+    if (!node.is(Composite::packed_contract) || !graph.operand(node, 1).is(Composite::pack) ||
+        graph.operand(node, 1).type.rank() != 3)
+      continue;
+    if (const std::optional<NodeId> attention = sole_attention(graph, users, {index}))
+      families[{node.operands[0], *attention}].push_back({index});
+  }
+  std::map<NodeId, const std::vector<NodeId>*> by_eldest;
+  for (const auto& [key, siblings] : families) {
+    if (siblings.size() > 1) by_eldest[siblings[0]] = &siblings;
+  }
+  std::map<NodeId, NodeId> merged;
+  return rewrite(graph, [&](Rewriting& rewriting, NodeId id) {
+    if (by_eldest.contains(id)) merge(rewriting, *by_eldest[id], merged);
+    return merged.contains(id) ? merged[id] : rewriting.to.add(rewriting.carry(id));
+  });
+}
+
+/// The zeros after a pad's operand along each axis.
+Shape padding_after(const Graph& graph, const Node& pad) {
+  Shape after;
+  for (size_t axis = 0; axis < pad.sizes.size(); ++axis)
+    after.push_back(pad.shape()[axis] - graph.operand(pad).shape()[axis] - pad.sizes[axis]);
+  return after;
+}
+
+/// Whether the node is a known amount of zeros for windows to slide over, and so is stored.
+bool pads_for_windows(const Graph& graph, const std::vector<std::vector<NodeId>>& users, NodeId id) {
+  const Node& node = graph[id];
+  return node.op == Op::pad && node.scalar.bits == 0 && static_extents(node.sizes) &&
+         static_extents(padding_after(graph, node)) && node.shape().back() == graph.operand(node).shape().back() &&
+         std::ranges::all_of(users[id.index], [&](NodeId user) { return graph[user].op == Op::window; });
+}
+
+/// Pads a value once for all the windows over it, and gives each its part of that.
+Graph share_padding(const Graph& graph) {
+  const std::vector<std::vector<NodeId>> users = users_of(graph);
+  std::map<NodeId, Value> padded;
+  return rewrite(graph, [&](Rewriting& rewriting, NodeId id) {
+    Node node = rewriting.carry(id);
+    if (!pads_for_windows(graph, users, id)) return rewriting.to.add(std::move(node));
+    const NodeId source = graph[id].operands[0];
+    Shape before(node.sizes.size(), 0);
+    Shape after = before;
+    for (const NodeId sibling : users[source.index]) {
+      if (!pads_for_windows(graph, users, sibling)) continue;
+      const auto greater = [](const Size& first, const Size& second) { return max(first, second); };
+      std::ranges::transform(before, graph[sibling].sizes, before.begin(), greater);
+      std::ranges::transform(after, padding_after(graph, graph[sibling]), after.begin(), greater);
+    }
+    if (!padded.contains(source)) padded[source] = pad({&rewriting.to, node.operands[0]}, before, after, node.scalar);
+    Value part = padded[source];
+    for (int axis = 0; axis < part.rank(); ++axis) {
+      if (part.size(axis) != node.shape()[axis])
+        part = slice(part, axis, {before[axis] - node.sizes[axis], node.shape()[axis]});
+    }
+    return part.id;
+  });
+}
+
 }  // namespace
 
 Graph pack_operands(const Graph& graph) {
@@ -106,26 +170,6 @@ Graph pack_operands(const Graph& graph) {
   });
 }
 
-Graph merge_siblings(const Graph& graph) {
-  const std::vector<std::vector<NodeId>> users = users_of(graph);
-  std::map<std::pair<NodeId, NodeId>, std::vector<NodeId>> families;
-  for (int32_t index = 0; index < graph.size(); ++index) {
-    const Node& node = graph[{index}];
-    if (!node.is(Composite::packed_contract) || !graph.operand(node, 1).is(Composite::pack) ||
-        graph.operand(node, 1).type.rank() != 3)
-      continue;
-    if (const std::optional<NodeId> attention = sole_attention(graph, users, {index}))
-      families[{node.operands[0], *attention}].push_back({index});
-  }
-  std::map<NodeId, const std::vector<NodeId>*> by_eldest;
-  for (const auto& [key, siblings] : families) {
-    if (siblings.size() > 1) by_eldest[siblings[0]] = &siblings;
-  }
-  std::map<NodeId, NodeId> merged;
-  return rewrite(graph, [&](Rewriting& rewriting, NodeId id) {
-    if (by_eldest.contains(id)) merge(rewriting, *by_eldest[id], merged);
-    return merged.contains(id) ? merged[id] : rewriting.to.add(rewriting.carry(id));
-  });
-}
+Graph merge_siblings(const Graph& graph) { return share_padding(merge_products(graph)); }
 
 }  // namespace tenon

@@ -40,7 +40,8 @@ Graph choose_layouts(const Graph& graph);
 /// Lays out the right operand of each f32 product in panels: at load for a constant, else in a kernel.
 Graph pack_operands(const Graph& graph);
 
-/// Joins the products of one input that feed one attention, such as its queries, keys and values, into one.
+/// Joins the products of one input that feed one attention, such as its queries, keys and values, into one; and
+/// likewise the paddings of one image for several windows.
 Graph merge_siblings(const Graph& graph);
 
 }  // namespace tenon

@@ -5,6 +5,7 @@
 
 #include "ops/composite.h"
 #include "plan/epilogue.h"
+#include "plan/prologue.h"
 #include "plan/rows.h"
 #include "support/hash.h"
 
@@ -24,17 +25,12 @@ constexpr int kCostliestStrictGroup = 2048;
 constexpr int kMostStrictReductions = 32;
 /// The most that a mask, or anything else larger than its sources, may cost to compute again wherever it is read.
 constexpr int kCheapToRepeat = 16;
-
-/// The same for a value along one axis, which is small enough to store, and for a value that is read a few times.
+/// The same for a value along one axis, which is small enough to store.
 constexpr int kCheapTable = 6;
-constexpr int kCheapPrologue = 8;
-/// A product with more columns stages its left operand too often for that to compute anything.
-constexpr int64_t kMostPrologueColumns = 512;
-
-/// Winograd's three stages are one kernel if the weights of this many pairs of channels stay in the cache, and an image
-/// may have enough tiles to pay for reading them on every thread.
-constexpr int64_t kMostJoinedPairs = 6144;
-constexpr int64_t kFewestJoinedTiles = 36;
+/// A longer reduction across rows is stored before another reduction, as then it has more tasks and reads in order. A
+/// reduction along short rows would also leave most of its lanes empty.
+constexpr int64_t kLongestNested = 48;
+constexpr int64_t kLongestBeforeRows = 16;
 
 /// One way in which a kernel reads a value.
 struct Use {
@@ -44,20 +40,12 @@ struct Use {
   bool staged = false;    ///< It is read a few times, as the prologue of a product or a transform.
   bool in_row = false;    ///< The reading stays in the row that the kernel is working on.
   int depth = 0;
-  bool reshaped = false;  ///< A reshape lies on the way, with no transpose nearer.
-  int shuffles = 0;       ///< The reshapes of transposes on the way.
+  bool reshaped = false;                  ///< A reshape lies on the way, with no transpose nearer.
+  int shuffles = 0;                       ///< The reshapes of transposes on the way.
+  int64_t longest_reduction = INT64_MAX;  ///< Across rows, that may still join.
 };
 
 bool is_generated(const Node& node) { return node.op == Op::fill || node.op == Op::size || node.op == Op::iota; }
-
-/// Whether the node reads an element of its operand at `position` for many of its own.
-bool repeats_operand(const Node& node, size_t position) {
-  if (node.op == Op::window)
-    return at_most((node.shape()[node.axis() + 1] - 1) * node.integers[2] + 1, node.integers[1]) != Truth::yes;
-  if (node.is(Composite::packed_contract))
-    return position > 0 || at_most(node.shape().back(), kMostPrologueColumns) != Truth::yes;
-  return node.op == Op::broadcast || node.op == Op::contract || node.op == Op::gather;
-}
 
 Group control_group(const Graph& graph, NodeId id) { return {Generator::control, {id}, results_of(graph, id), id}; }
 
@@ -68,6 +56,7 @@ class Fuser {
       : graph_(graph),
         fusing_(fusion == Fusion::full),
         live_(live_nodes(graph)),
+        users_(users_of(graph)),
         stored_(graph.size()),
         in_epilogue_(graph.size()),
         anchor_of_(graph.size()),
@@ -77,11 +66,11 @@ class Fuser {
     for (const Output& output : graph_.outputs()) stored_[storage_of(graph_, output.node).index] = true;
     store_whole_operands();
     price_expansions();
-    const std::vector<std::vector<NodeId>> users = users_of(graph_);
+
     for (int32_t index = graph_.size(); index-- > 0;) {
-      if (live_[index]) claim_epilogue({index}, users);
+      if (live_[index]) claim_epilogue({index});
     }
-    price_prologues(users);
+    is_cheap_prologue_ = cheap_prologues(graph_, users_, stored_);
     for (int32_t index = graph_.size(); index-- > 0;) place({index});
     for (Group& group : groups_) std::ranges::reverse(group.nodes);
     std::ranges::reverse(groups_);
@@ -123,23 +112,6 @@ class Fuser {
     }
   }
 
-  /// Finds what an element of each value costs, back to the values that are likely to be stored anyway.
-  void price_prologues(const std::vector<std::vector<NodeId>>& users) {
-    for (int32_t index = 0; index < graph_.size(); ++index) {
-      const Node& node = graph_[{index}];
-      // What is repeated along a row is best computed in one kernel with the rest of the row, as in a norm.
-      const bool repeats_rows =
-          node.op == Op::broadcast && node.type.rank() > 0 && graph_.operand(node).shape().back() != 1;
-      const bool is_free = repeats_rows || node.op == Op::concat || node.op == Op::pad;
-      int cost = is_free ? 0 : cost_of(node);
-      for (const NodeId operand : node.operands) {
-        const bool apart = stored_[operand.index] || (node.op != Op::broadcast && users[operand.index].size() > 1);
-        if (!is_free && !apart) cost += prologue_cost_[operand.index];
-      }
-      prologue_cost_.push_back(std::min(cost, kCheapPrologue + 1));
-    }
-  }
-
   bool is_cheap_expansion(NodeId id) const {
     const Shape& shape = graph_[id].shape();
     const bool is_table = graph_[id].op == Op::map && !graph_[id].strict &&
@@ -151,27 +123,27 @@ class Fuser {
   bool suits_prologue(NodeId id, const Use& use) const {
     // Padding before a product is there to be stored: it lets tiles read the rows where they lie.
     if (graph_[id].op == Op::pad) return groups_[use.group].generator == Generator::winograd;
-    return prologue_cost_[id.index] <= kCheapPrologue;
+    return is_cheap_prologue_[id.index];
   }
 
-  /// Gives the kernel of Winograd's last stage the two before it, where that pays.
-  void join_winograd(const Node& output, const std::vector<std::vector<NodeId>>& users) {
-    const Node& products = graph_.operand(output);
-    if (!products.is(Composite::packed_contract) || !graph_.operand(products).is(Composite::winograd_input)) return;
-    const Shape& points = graph_.operand(products).shape();
-    const NodeId stages[] = {output.operands[0], products.operands[0]};
-    if (at_most(points.back() * output.shape().back(), kMostJoinedPairs) != Truth::yes ||
-        at_most(kFewestJoinedTiles, points[2] * points[3]) == Truth::no ||
-        std::ranges::any_of(stages, [&](NodeId stage) { return users[stage.index].size() > 1; }))
-      return;
-    for (const NodeId stage : stages) in_epilogue_[stage.index] = true;
+  /// Whether the node is one step from a value that is stored anyway, so that two readers can each take it.
+  bool is_cheap_twice(NodeId id) const {
+    const Node& node = graph_[id];
+    const std::vector<Use>& uses = uses_[id.index];
+    if (node.op != Op::map || node.strict || cost_of(node) > 1 || uses.size() > 2 || node.operands.size() != 2)
+      return false;
+    return users_[node.operands[0].index].size() > 1 && graph_.operand(node, 1).op == Op::broadcast &&
+           std::ranges::none_of(uses, [](const Use& use) { return use.repeated || use.staged; });
   }
 
-  void claim_epilogue(NodeId id, const std::vector<std::vector<NodeId>>& users) {
+  void claim_epilogue(NodeId id) {
     const Generator generator = generator_of(graph_[id]);
     if (generator == Generator::loops || generator >= Generator::interpreter || in_epilogue_[id.index]) return;
-    if (fusing_ && graph_[id].is(Composite::winograd_output)) join_winograd(graph_[id], users);
-    const std::vector<NodeId> run = fusing_ ? find_epilogue(graph_, users, id, stored_, in_epilogue_) : std::vector{id};
+    if (fusing_) {
+      for (const NodeId stage : joined_stages(graph_, users_, id)) in_epilogue_[stage.index] = true;
+    }
+    const std::vector<NodeId> run =
+        fusing_ ? find_epilogue(graph_, users_, id, stored_, in_epilogue_) : std::vector{id};
     for (const NodeId member : run) in_epilogue_[member.index] = true;
     stored_[run.back().index] = true;
     anchor_of_[run.back().index] = id;
@@ -191,7 +163,7 @@ class Fuser {
     if (stored_[id.index] || generator_of(node) == Generator::interpreter) return false;
     if (in_epilogue_[id.index] || is_generated(node)) return true;
     if (!std::ranges::all_of(uses, [&](const Use& use) { return fits(node, use); })) return false;
-    if (fusing_ && is_cheap_expansion(id)) return true;
+    if (fusing_ && (is_cheap_expansion(id) || is_cheap_twice(id))) return true;
     if (node.is_view()) {
       // Reading across rows is slow, so it is done only once.
       const bool crosses_rows = node.op == Op::transpose && node.integers.back() != node.type.rank() - 1;
@@ -200,6 +172,9 @@ class Fuser {
     if (!fusing_ || uses.size() > 1 || uses[0].repeated) return false;
     if (uses[0].staged && !suits_prologue(id, uses[0])) return false;
     if (node.op != Op::reduce && node.op != Op::contract) return true;
+    if (node.op == Op::reduce && !node.strict && !is_row_reduction(node) &&
+        at_most(graph_.operand(node).shape()[node.axis()], uses[0].longest_reduction) != Truth::yes)
+      return false;
     const bool has_a_place =
         is_row_reduction(node) ? uses[0].in_row : groups_[uses[0].group].generator == Generator::loops;
     return has_a_place && reductions_[uses[0].group] < (node.strict ? kMostStrictReductions : kMostReductions);
@@ -242,6 +217,9 @@ class Fuser {
   Use operand_use(NodeId id, size_t position, Use use) const {
     const Node& node = graph_[id];
     if (!node.strict || node.op != Op::map) ++use.depth;
+    if (node.op == Op::reduce)
+      use.longest_reduction =
+          std::min(use.longest_reduction, is_row_reduction(node) ? kLongestBeforeRows : kLongestNested);
     if (node.op == Op::reshape) use.reshaped = true;
     if (node.op == Op::transpose && std::exchange(use.reshaped, false)) ++use.shuffles;
     use.in_row = use.in_row && keeps_rows(graph_, node, position);
@@ -277,11 +255,12 @@ class Fuser {
   const Graph& graph_;
   bool fusing_;
   std::vector<bool> live_;
+  std::vector<std::vector<NodeId>> users_;
   std::vector<bool> stored_;
   std::vector<bool> in_epilogue_;
   std::vector<NodeId> anchor_of_;
   std::vector<int> expansion_cost_;
-  std::vector<int> prologue_cost_;
+  std::vector<bool> is_cheap_prologue_;
   std::vector<std::vector<Use>> uses_;
   std::vector<Group> groups_;
   std::vector<int> reductions_;

@@ -8,20 +8,20 @@ import pytest
 import tenon
 from graphs import assert_agrees, checked, feeds_for, generators_of, model_of, noise, steps_of
 
-# The first convolution leaves channels last, and the mean at the end needs no other order.
-IMAGE = "(float[n, 5, h, w] x) => (float[] y) {{ a = Conv(x, first)  {}  y = GlobalAveragePool(z) }}"
+# The first convolution leaves channels last, and the result is wanted in that order.
+IMAGE = "(float[n, 5, h, w] x) => (float[] y) {{ a = Conv(x, first)  {}  y = Transpose<perm = [0, 2, 3, 1]>(z) }}"
 
 
 def inner_steps(nodes, **constants):
     """The generator and the operations of each step that `nodes` add between `a` and `z`."""
     compiled = checked(model_of(IMAGE.format(nodes), first=noise(40, 5, 1, 1), **constants), n=2, h=5, w=9)
-    return [(step["generator"], set(step["operations"])) for step in steps_of(compiled)[2:-1]]
+    return [(step["generator"], set(step["operations"])) for step in steps_of(compiled)[2:]]
 
 
 def test_a_gate_is_applied_as_the_next_product_reads():
     nodes = "m = GlobalAveragePool(a)  s = Conv(m, k)  g = Sigmoid(s)  b = Mul(a, g)  z = Conv(b, k)"
     steps = inner_steps(nodes, k=noise(40, 40, 1, 1))
-    assert [generator for generator, _ in steps] == ["loops", "contraction", "contraction"]
+    assert [generator for generator, _ in steps] == ["loops", "loops", "contraction", "contraction"]
     assert "multiply" in steps[-1][1]
 
 
@@ -74,6 +74,28 @@ def test_a_norm_before_a_narrow_product_stays_whole():
 def test_large_groups_are_read_where_they_lie():
     steps = inner_steps("z = Conv<group = 2, pads = [1, 1, 1, 1]>(a, k)", k=noise(32, 20, 3, 3))
     assert [generator for generator, _ in steps] == ["contraction"]
+
+
+def test_filters_of_several_sizes_share_one_padded_image():
+    nodes = "b = Conv<pads = [2, 0, 2, 0]>(a, tall)  c = Conv<pads = [1, 4, 0, 2]>(a, wide)  z = Add(b, c)"
+    steps = inner_steps(nodes, tall=noise(8, 40, 5, 1), wide=noise(8, 40, 2, 7))
+    assert [generator for generator, _ in steps] == ["contraction"] * 2
+
+
+def test_a_group_norm_stores_only_its_statistics():
+    compiled = checked(
+        model_of(
+            IMAGE.format("b = GroupNormalization<num_groups = 10>(a, v, v)  z = Conv(b, k)"),
+            first=noise(40, 5, 1, 1),
+            v=noise(40),
+            k=noise(600, 40, 1, 1),
+        ),
+        n=2,
+        h=5,
+        w=9,
+    )
+    images = [step for step in steps_of(compiled) if {"h", "w"} <= set(step["results"][0]["shape"])]
+    assert [step["generator"] for step in images] == ["loops", "contraction"] * 2
 
 
 def test_large_weights_are_not_copied_to_take_a_scale():
