@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import tenon
-from bench import formulas, language, report
+from bench import formulas, language, library, report
 from bench.cases import CASES, Case
 from bench.formulas import FORMULAS, Formula
 from bench.measure import Settings, measure
@@ -34,7 +34,7 @@ def positive(text: str) -> int:
 def cases_named(name: str) -> list[str]:
     """The name of this case, or those of all the cases of this model. The formulas are the cases of "expr"."""
     groups = {case.name: case.model.name for case in CASES} | {formula.name: "expr" for formula in FORMULAS}
-    groups["language"] = "language"
+    groups |= {"language": "language", "library": "library"}
     found = [case for case, group in groups.items() if name in {case, group}]
     if not found:
         raise argparse.ArgumentTypeError(f"{name!r} is not among {', '.join(groups)}")
@@ -84,7 +84,8 @@ def main() -> int:
     os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1", OPENBLAS_NUM_THREADS="1")
     os.environ.pop("OPENBLAS_CORETYPE", None)
 
-    for case in cases + (language.MINILM_CASES if "language" in names else []):
+    extras = {"language": language.MINILM_CASES, "library": library.LIBRARY_CASES}
+    for case in cases + [case for name in extras.keys() & names for case in extras[name]]:
         if not case.is_prepared():
             subprocess.run([sys.executable, "-m", "bench.prepare", case.model.name], stdout=sys.stderr, check=True)
     machine = measure_machine(settings.threads)
@@ -105,6 +106,7 @@ def main() -> int:
         print(f"\n{failed} of {count} cases failed, and are in no table or mean.")
     faults = [result.faults() for result in results] + [result.faults() for result in formula_results]
     is_wrong = "language" in names and not language.measure(settings.threads, settings.rounds)
+    is_wrong |= "library" in names and not library.measure(settings.threads, settings.rounds)
     return int(failed > 0 or any(faults) or is_wrong)
 
 

@@ -1,6 +1,8 @@
 # One static library for each folder. What a folder links is also what it may include.
 function(tenon_layer folder)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${folder}/*.cpp ${folder}/*.c)
+  # This C is compiled by `tenon build`, not into Tenon.
+  list(FILTER sources EXCLUDE REGEX "/driver/library/c/[^/]*$")
   if(NOT sources)
     add_library(tenon_${folder} INTERFACE)
     target_link_libraries(tenon_${folder} INTERFACE ${ARGN})
@@ -44,7 +46,9 @@ target_include_directories(tenon_backend SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(tenon_backend PRIVATE ${TENON_LLVM_LIBRARIES})
 
 tenon_layer(driver tenon_backend tenon_opt tenon_lang tenon_onnx)
-target_link_libraries(tenon_driver PRIVATE nlohmann_json::nlohmann_json)
+include(${PROJECT_SOURCE_DIR}/cmake/c_sources.cmake)
+tenon_embed_c_sources(tenon_driver)
+target_link_libraries(tenon_driver PRIVATE ${CMAKE_DL_LIBS} nlohmann_json::nlohmann_json)
 
 tenon_layer(cli tenon_driver)
 target_include_directories(tenon_cli PRIVATE ${EDIT_INCLUDE_DIR})

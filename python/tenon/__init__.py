@@ -39,12 +39,12 @@ def compile(
     """Compiles a model once, for every size of its inputs.
 
     Args:
-        model: The path of a model's file, or the bytes of an ONNX model.
+        model: The path of a model's file or of a library that `tenon build` made, or the bytes of an ONNX model.
         threads: How many threads a run uses. By default, as many as the CPU affinity and the cgroup allow.
         backend: "cpu", or "reference" for the interpreter.
         target: The instruction set, such as "x86-64-v3".
         dims: Named sizes to fix at compile time.
-        weights: A safetensors or npz file with the parameters of a source file.
+        weights: A safetensors or npz file with the parameters of a source file, or a built library's weights file.
         graph: The graph to take from a source file that has several.
         set: Other values for constants of a source file: numbers, bools, strings, or lists of them.
         seed: The seed of the parameters that `weights` does not give.

@@ -3,6 +3,7 @@
 #include "cli/console.h"
 #include "cli/model_arguments.h"
 #include "driver/feeds.h"
+#include "driver/library/description.h"
 #include "support/display.h"
 #include "support/text.h"
 
@@ -52,6 +53,12 @@ std::string parameters_text(const Graph& graph) {
     if (input.default_value) add(*input.default_value);
   }
   return fmt::format("{} ({})\n", counted(count, "parameter"), quantity(static_cast<double>(bytes), "B"));
+}
+
+std::string built_text(const library::Description& built) {
+  return fmt::format("built for {}, with {} of weights {}\n", join(built.targets, " and "),
+                     quantity(static_cast<double>(built.plan.weight_bytes), "B"),
+                     built.weights_file.empty() ? "embedded" : "in " + built.weights_file);
 }
 
 std::vector<Port> ports_of(const std::vector<lang::NamedType>& variables) {
@@ -113,6 +120,7 @@ void check_command(Parser& parser) {
   Table signature("<<<", "");
   add_ports(signature, "inputs", model.inputs, arguments.dims);
   add_ports(signature, "outputs", model.outputs, arguments.dims);
+  if (model.prebuilt) return print(signature.text() + built_text(library::read_description(arguments.path)));
   print(signature.text() + (model.first.question
                                 ? "it is compiled in part at run time: " + model.first.question->reason + "\n"
                                 : parameters_text(graph)));

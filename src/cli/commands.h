@@ -9,6 +9,7 @@ void run_command(Parser& parser);
 void check_command(Parser& parser);
 void plan_command(Parser& parser);
 void bench_command(Parser& parser);
+void build_command(Parser& parser);
 void emit_command(Parser& parser);
 void expr_command(Parser& parser);
 void fmt_command(Parser& parser);

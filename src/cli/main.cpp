@@ -29,6 +29,7 @@ constexpr Command kCommands[] = {
     {"check", "Check a model without compiling it, and show its signature", check_command},
     {"plan", "Show the kernels, fusion and memory that a model compiles to", plan_command},
     {"bench", "Measure a model's compile time, latency and memory", bench_command},
+    {"build", "Make a library or a program that needs only the C library", build_command},
     {"expr", "Apply a formula to arrays", expr_command},
     {"emit", "Show a model at one stage of compilation", emit_command},
     {"fmt", "Rewrite source files in the standard layout", fmt_command},

@@ -17,7 +17,7 @@ constexpr size_t kLongestList = 40;
 }  // namespace
 
 void ModelArguments::declare_model(Parser& parser, const std::string& dim_help) {
-  parser.add({"MODEL", "", "A source file (.tn or .th) or an ONNX file"}, path);
+  parser.add({"MODEL", "", "A source file (.tn or .th), an ONNX file or a built library"}, path);
   parser.add({"--dim", "NAME=SIZE", dim_help}, [this](const std::string& text) {
     const size_t equals = text.rfind('=');
     if (equals == std::string::npos || equals == 0) misuse("--dim takes NAME=SIZE, but got '{}'", text);
@@ -25,7 +25,9 @@ void ModelArguments::declare_model(Parser& parser, const std::string& dim_help) 
     dims[name] = whole_number("--dim " + name, text.substr(equals + 1), 0, std::numeric_limits<int64_t>::max());
   });
   parser.add({"--graph", "NAME", "The graph to take from a source file that has several"}, program.graph);
-  parser.add({"--weights", "FILE", "The parameters of a source file, as safetensors or npz"}, program.weights);
+  parser.add(
+      {"--weights", "FILE", "The parameters of a source file, as safetensors or npz; or a built library's weights"},
+      program.weights);
   parser.add({"--set", "CONST=VALUE", "Another value for a constant of a source file"},
              [this](const std::string& text) {
                const size_t equals = text.find('=');

@@ -19,14 +19,6 @@ bool can_default(const Graph& graph, const Input& input) {
   return input.default_value && static_extents(graph[input.node].shape());
 }
 
-Assumptions usual_assumptions(const Graph& graph) {
-  Assumptions assumptions{symbols_that_meet(graph)};
-  for (const Input& input : graph.inputs()) {
-    if (can_default(graph, input)) assumptions.defaulted.insert(input.name);
-  }
-  return assumptions;
-}
-
 /// Throws an `Error` if a constant lies in a file that has been written to since it was opened.
 void require_intact(const Graph& graph) {
   for (int32_t index = 0; index < graph.size(); ++index) {
@@ -40,6 +32,14 @@ void require_intact(const Graph& graph) {
 }
 
 }  // namespace
+
+Assumptions usual_assumptions(const Graph& graph) {
+  Assumptions assumptions{symbols_that_meet(graph)};
+  for (const Input& input : graph.inputs()) {
+    if (can_default(graph, input)) assumptions.defaulted.insert(input.name);
+  }
+  return assumptions;
+}
 
 Graph usual_graph(const Graph& graph, const SymbolValues& dims) {
   const Graph fixed = with_dims(graph, dims);

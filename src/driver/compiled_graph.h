@@ -24,6 +24,8 @@ struct Costs {
   std::atomic<int> late_fallback_nodes = 0;
 };
 
+/// What the usual run lets a compilation of `graph` take for granted.
+Assumptions usual_assumptions(const Graph& graph);
 /// `graph` with those of `dims` that it has, as it is compiled for the usual run.
 Graph usual_graph(const Graph& graph, const SymbolValues& dims);
 

@@ -62,6 +62,8 @@ Tensor evaluate_question(const CompiledDraft& draft, const std::vector<const Ten
 }  // namespace
 
 void fix_dims(Blueprint& blueprint, const SymbolValues& dims) {
+  if (blueprint.prebuilt)
+    fail("{} is already built; this needs the model that it was built from", blueprint.prebuilt->path);
   if (dims.empty()) return;
   const std::set<std::string> names = size_names(blueprint.inputs);
   for (const auto& [name, value] : dims) {

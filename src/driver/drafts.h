@@ -11,7 +11,8 @@
 
 namespace tenon {
 
-/// Fixes `dims` in the blueprint's ports and first draft, or throws an `Error` if it lacks one of those sizes.
+/// Fixes `dims` in the blueprint's ports and first draft, or throws an `Error` if it lacks one of those sizes
+/// or is built already. Whatever compiles a model starts here.
 void fix_dims(Blueprint& blueprint, const SymbolValues& dims);
 
 /// A draft that is ready to run.

@@ -35,13 +35,15 @@ Executable::Executable(const Graph& graph, const CompileOptions& options) {
   const DefaultFloatMode mode;
   Compilation compilation = compile_graph(graph, options);
   if (options.backend == "cpu" && !cpu::runs_here(compilation.target))
-    fail("this processor cannot run code for {}", compilation.target.name);
+    fail("this processor cannot run code for {}; 'tenon build' makes a library or a program for one that can",
+         compilation.target.name);
   plan_ = encode_plan(graph, compilation.schedule, compilation.memory);
   hosting_.guard_buffers = options.guard_buffers;
   for (const Output& output : graph.outputs()) hosting_.outputs.push_back(graph[output.node].type);
+  int32_t launches = 0;
   for_each_launch(compilation.schedule, [&](const Schedule&, const Step& step) {
-    if (step.kernel == kNoKernel) hosting_.interpreted[launches_] = step.call.unit;
-    ++launches_;
+    if (step.kernel == kNoKernel) hosting_.interpreted[launches] = step.call.unit;
+    ++launches;
   });
   timed(compilation.timings, "llvm", [&] { code_.emplace(compile_objects(compilation)); });
   timed(compilation.timings, "weights", [&] {
@@ -51,7 +53,7 @@ Executable::Executable(const Graph& graph, const CompileOptions& options) {
     const auto jobs = weight_jobs(compilation.memory, weights_.pages.data);
     parallel_for(jobs.size(), compilation.threads, [&](size_t job) { jobs[job](); });
   });
-  summary_ = std::make_shared<const PlanSummary>(summarize(compilation, options));
+  hosting_.summary = std::make_shared<const PlanSummary>(summarize(compilation, options));
   crew_ = shared_crew(compilation.threads);
   const runtime::Program program{reinterpret_cast<const runtime::PlanHeader*>(plan_.data()), code_->kernels().data(),
                                  weights_.pages.data};
@@ -60,7 +62,6 @@ Executable::Executable(const Graph& graph, const CompileOptions& options) {
 }
 
 std::vector<Tensor> Executable::run(std::span<const Tensor* const> inputs, const RunOptions& options) const {
-  if (options.timeline != nullptr) *options.timeline = {summary_, std::vector<StepTime>(launches_)};
   return run_hosted(*executor_, hosting_, inputs, options);
 }
 

@@ -18,7 +18,7 @@ class Executable {
  public:
   Executable(const Graph& graph, const CompileOptions& options);
 
-  const PlanSummary& summary() const { return *summary_; }
+  const PlanSummary& summary() const { return *hosting_.summary; }
 
   /// The outputs for one tensor of the right element type for each of the graph's inputs.
   std::vector<Tensor> run(std::span<const Tensor* const> inputs, const RunOptions& options) const;
@@ -29,9 +29,7 @@ class Executable {
     ~Weights() { runtime::tenon_unmap_pages(pages); }
   };
 
-  std::shared_ptr<const PlanSummary> summary_;
   Hosting hosting_;
-  int32_t launches_ = 0;
   std::vector<uint64_t> plan_;
   Weights weights_;
   std::optional<cpu::LoadedCode> code_;

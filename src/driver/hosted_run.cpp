@@ -1,16 +1,15 @@
 #include "driver/hosted_run.h"
 
 #include <algorithm>
-#include <chrono>
+#include <exception>
 
 #include "driver/guarded_memory.h"
+#include "driver/run_watcher.h"
 #include "reference/interpreter.h"
 #include "support/error.h"
 
 namespace tenon {
 namespace {
-
-using Clock = std::chrono::steady_clock;
 
 void interpret_unit(const Unit& unit, void* const* buffers, const int64_t* sizes) {
   SymbolValues symbols;
@@ -30,9 +29,8 @@ void interpret_unit(const Unit& unit, void* const* buffers, const int64_t* sizes
 class HostedRun {
  public:
   HostedRun(const Hosting& hosting, const RunOptions& options)
-      : hosting_(hosting), options_(options), outputs_(hosting.outputs.size()) {
+      : hosting_(hosting), options_(options), watcher_(options, hosting.summary), outputs_(hosting.outputs.size()) {
     if (hosting.guard_buffers) guarded_ = std::make_shared<GuardedMemory>();
-    if (options.timeline != nullptr) start_ = Clock::now();
   }
 
   std::vector<Tensor> run(runtime::Executor& executor, const runtime::Argument* inputs) {
@@ -45,6 +43,7 @@ class HostedRun {
                              guarded_ ? relocate : nullptr};
     runtime::Message message;
     const bool succeeded = runtime::tenon_execute(&executor, inputs, &host, &message);
+    watcher_.rethrow();
     if (failure_) std::rethrow_exception(failure_);
     if (!succeeded) throw Error(message.text);
     return std::move(outputs_);
@@ -85,24 +84,8 @@ class HostedRun {
                    [&](HostedRun& self) { interpret_unit(self.hosting_.interpreted.at(step), buffers, sizes); });
   }
 
-  static bool is_stopped(void* context) {
-    bool stopped = true;
-    attempt(context, [&](HostedRun& self) { stopped = self.options_.is_stopped(); });
-    return stopped;
-  }
-
-  static void observe(void* context, int32_t step) {
-    auto& self = *static_cast<HostedRun*>(context);
-    Timeline& timeline = *self.options_.timeline;
-    const double now = std::chrono::duration<double>(Clock::now() - self.start_).count();
-    if (step >= 0) {
-      self.running_ = &timeline.steps[step];
-      if (self.running_->calls++ == 0) self.running_->start = now;
-    } else {
-      self.running_->seconds += now - timeline.seconds;
-    }
-    timeline.seconds = now;
-  }
+  static bool is_stopped(void* context) { return static_cast<HostedRun*>(context)->watcher_.is_stopped(); }
+  static void observe(void* context, int32_t step) { static_cast<HostedRun*>(context)->watcher_.observe(step); }
 
   static void* relocate(void* context, const void* buffer, int64_t bytes) {
     return static_cast<HostedRun*>(context)->guarded_->copy(buffer, bytes);
@@ -110,9 +93,8 @@ class HostedRun {
 
   const Hosting& hosting_;
   const RunOptions& options_;
+  RunWatcher watcher_;
   std::vector<Tensor> outputs_;
-  Clock::time_point start_;
-  StepTime* running_ = nullptr;
   std::shared_ptr<GuardedMemory> guarded_;
   std::exception_ptr failure_;
 };

@@ -13,12 +13,13 @@ namespace tenon {
 
 /// What the host must know of a plan.
 struct Hosting {
+  std::shared_ptr<const PlanSummary> summary;
   std::vector<Type> outputs;
   std::map<int32_t, Unit> interpreted;  ///< By step.
   bool guard_buffers = false;
 };
 
-/// The outputs for one tensor of the right element type for each input. The steps of a timeline must be there already.
+/// The outputs for one tensor of the right element type for each input.
 std::vector<Tensor> run_hosted(runtime::Executor& executor, const Hosting& hosting,
                                std::span<const Tensor* const> inputs, const RunOptions& options);
 

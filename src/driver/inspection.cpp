@@ -3,6 +3,7 @@
 #include "driver/compilation.h"
 #include "driver/drafts.h"
 #include "driver/drawing.h"
+#include "driver/library/loaded.h"
 #include "driver/model.h"
 #include "ir/print.h"
 
@@ -23,6 +24,10 @@ PlanSummary plan_of(const Compilation& compilation, const Blueprint& blueprint, 
 }  // namespace
 
 PlanSummary plan_model(Blueprint blueprint, const CompileOptions& options) {
+  if (blueprint.prebuilt) {
+    library::check_options(*blueprint.prebuilt, options);
+    return library::read_description(blueprint.prebuilt->path).plan;
+  }
   const Compilation compilation = compile_first(blueprint, options);
   return plan_of(compilation, blueprint, options);
 }

@@ -11,7 +11,8 @@
 namespace tenon {
 
 /// The model in the file at `path`. Its constants may lie in the mapped file.
-/// `program` applies to a source file; an ONNX file ignores its seed and refuses the rest.
+/// `program` applies to a source file; an ONNX file ignores its seed and refuses the rest, and a built
+/// library may take its weights.
 Blueprint load_model(const std::string& path, const lang::Options& program = {});
 
 /// A serialised ONNX model. Its constants may lie in `bytes`, which `owner` keeps alive.

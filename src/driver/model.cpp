@@ -5,6 +5,7 @@
 
 #include "driver/compilation.h"
 #include "driver/drafts.h"
+#include "driver/library/loaded.h"
 #include "ir/block.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -54,6 +55,17 @@ const Blueprint& trimmed(Blueprint& blueprint, bool has_namesakes) {
   return blueprint;
 }
 
+std::vector<Items> run_as_tensors(const Model& model, std::span<const NamedItems> feeds, const RunOptions& options) {
+  std::vector<NamedTensor> tensors;
+  for (const auto& [name, items] : feeds) {
+    if (!items || items->size() != 1) fail("input '{}' must be one tensor", name);
+    tensors.push_back({name, items->front()});
+  }
+  std::vector<Items> results;
+  for (Tensor& result : model.run(tensors, options)) results.emplace_back(std::vector{std::move(result)});
+  return results;
+}
+
 }  // namespace
 
 struct Model::State {
@@ -62,7 +74,8 @@ struct Model::State {
   std::vector<Port> outputs;
   SymbolValues dims;
   int threads;
-  Drafts drafts;
+  std::optional<Drafts> drafts;
+  std::optional<library::LoadedLibrary> library;  ///< In their place, for a model that is built already.
   PlanSummary plan;
   std::map<std::string, Tensor> pinned;  ///< The defaults that the first draft's structure rests on.
   bool is_direct;                        ///< Whether the first draft gives every output, as one tensor each.
@@ -73,13 +86,22 @@ struct Model::State {
         outputs(std::move(blueprint.outputs)),
         dims(options.dims),
         threads(threads_of(options)),
-        drafts(trimmed(blueprint, !namesakes.empty()), options),
-        plan(drafts.first().graph ? drafts.first().graph->usual().summary() : empty_plan(options)),
+        drafts(std::in_place, trimmed(blueprint, !namesakes.empty()), options),
+        plan(drafts->first().graph ? drafts->first().graph->usual().summary() : empty_plan(options)),
         is_direct(!blueprint.first.question && std::ranges::all_of(outputs, &Port::is_single)) {
     add_jit_region(plan, blueprint.first);
     for (const Input& input : blueprint.first.graph.inputs()) {
       if (input.pinned) pinned[input.name] = input.default_value->clone();
     }
+  }
+
+  State(Blueprint& blueprint, const Prebuilt& built, const CompileOptions& options)
+      : inputs(std::move(blueprint.inputs)),
+        outputs(std::move(blueprint.outputs)),
+        library(std::in_place, built, options),
+        plan(library->plan()),
+        is_direct(true) {
+    threads = library->threads();
   }
 
   /// The feed for each input, or null where there is none.
@@ -105,10 +127,10 @@ struct Model::State {
 
   /// Whether the drafts for a run that gives this tensor must not rest on the input's default.
   bool replaces_default(const Port& port, const Tensor& tensor) const {
-    if (!port.has_default) return false;
+    if (!port.has_default || library) return false;
     const auto found = pinned.find(port.name);
     // A later draft might pin any default.
-    return found == pinned.end() ? drafts.first().question.has_value() : !same_values(tensor, found->second);
+    return found == pinned.end() ? drafts->first().question.has_value() : !same_values(tensor, found->second);
   }
 
   decltype(Facts::apart) axes_apart(const std::vector<const Tensor*>& given) const {
@@ -149,11 +171,15 @@ struct Model::State {
     }
     facts.apart = axes_apart(shaped);
     const bool is_first = facts.replaced.empty() && facts.apart.empty() && std::ranges::none_of(inputs, is_open);
-    return drafts.run(std::move(tensors), is_first ? std::nullopt : std::optional(std::move(facts)), options);
+    return drafts->run(std::move(tensors), is_first ? std::nullopt : std::optional(std::move(facts)), options);
   }
 };
 
 Model::Model(Blueprint blueprint, const CompileOptions& options) {
+  if (blueprint.prebuilt) {
+    state_ = std::make_unique<State>(blueprint, *blueprint.prebuilt, options);
+    return;
+  }
   fix_dims(blueprint, options.dims);
   state_ = std::make_unique<State>(blueprint, options);
 }
@@ -167,12 +193,14 @@ const PlanSummary& Model::plan() const { return state_->plan; }
 int Model::threads() const { return state_->threads; }
 
 Stats Model::stats() const {
-  const Costs& costs = state_->drafts.costs();
+  if (state_->library) return {.kernels = plan().kernels};
+  const Costs& costs = state_->drafts->costs();
   return {plan().kernels + costs.late_kernels, costs.compiled, plan().fallback_nodes + costs.late_fallback_nodes,
           costs.seconds};
 }
 
 std::vector<Items> Model::run_items(std::span<const NamedItems> feeds, const RunOptions& options) const {
+  if (state_->library) return run_as_tensors(*this, feeds, options);
   Outcome outcome = state_->run(feeds, options);
   std::vector<Items> results;
   auto next = std::make_move_iterator(outcome.tensors.begin());
@@ -195,8 +223,9 @@ std::vector<Tensor> Model::run(std::span<const NamedTensor> feeds, const RunOpti
     check_type(port, feed->tensor);
     is_direct = is_direct && !state_->replaces_default(port, feed->tensor);
   }
+  if (state_->library) return state_->library->run(given, options);
   if (is_direct && state_->axes_apart(given).empty())
-    return state_->drafts.first().graph->run(std::move(given), options);
+    return state_->drafts->first().graph->run(std::move(given), options);
 
   std::vector<NamedItems> items;
   for (const auto& [name, tensor] : feeds) items.push_back({name, std::vector{tensor}});

@@ -34,7 +34,7 @@ struct NamedItems {
 /// for a run that replaces an input's default, or in which sizes with different names broadcast because one is 1.
 class Model {
  public:
-  /// Compiles all that can be compiled before a run, and loads its weights.
+  /// Compiles all that can be compiled before a run, and loads its weights; or opens a built library.
   Model(Blueprint blueprint, const CompileOptions& options);
   Model(Model&&) noexcept;
   ~Model();

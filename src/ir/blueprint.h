@@ -65,6 +65,12 @@ struct Facts {
   std::set<std::string> replaced;  ///< Inputs whose defaults must not be relied on.
 };
 
+/// A file that `tenon build` made, and the weights to open it with if they are not those beside it.
+struct Prebuilt {
+  std::string path;
+  std::string weights;
+};
+
 struct Blueprint {
   Blueprint() = default;
   /// A model that is just `graph`.
@@ -75,6 +81,8 @@ struct Blueprint {
   Draft first;
   /// Another first draft. It is empty if the front end takes no facts.
   std::function<Draft(const Facts&)> redraft;
+  /// If the model is machine code already. The first draft then has only its inputs and requirements.
+  std::optional<Prebuilt> prebuilt;
 };
 
 }  // namespace tenon

@@ -9,6 +9,7 @@
 #include "common/operator_cases.h"
 #include "common/random.h"
 #include "driver/compiled.h"
+#include "driver/emulated.h"
 #include "ops/elementwise.h"
 #include "reference/interpreter.h"
 
@@ -98,6 +99,24 @@ TEST_P(CompiledMaps, HaveTheInterpretersBits) {
     }
   }
 }
+
+class EmulatedMaps : public testing::TestWithParam<DType> {};
+
+TEST_P(EmulatedMaps, HaveTheInterpretersBits) {
+  const Graph graph = every_map(GetParam());
+  const std::vector<Tensor> inputs = edge_inputs(GetParam());
+  const std::vector<Tensor> wanted = interpret(graph, inputs);
+  for (const std::string& target : foreign_targets()) {
+    const std::vector<Tensor> got = Emulated(graph, target).run(inputs);
+    for (size_t which = 0; which < wanted.size(); ++which) {
+      EXPECT_EQ(bit_difference(got[which], wanted[which]), "") << graph.outputs()[which].name << " on " << target;
+    }
+  }
+}
+
+// f16 is computed as f32, so it tries both. The rest run with --gtest_also_run_disabled_tests.
+INSTANTIATE_TEST_SUITE_P(, EmulatedMaps, testing::Values(DType::f16));
+INSTANTIATE_TEST_SUITE_P(DISABLED_Every, EmulatedMaps, testing::ValuesIn(all_dtypes()));
 
 INSTANTIATE_TEST_SUITE_P(, CompiledMaps, testing::ValuesIn(all_dtypes()),
                          [](const auto& info) { return std::string(name_of(info.param)); });

@@ -1,0 +1,42 @@
+// What `tenon build` writes down about one model, for the code in this folder to run it by.
+#pragma once
+
+#include "driver/library/c/interface.h"
+#include "runtime/plan_format.h"
+
+/// A library has a plan for the usual run, and may have one for any other.
+enum { kUsualPlan, kGeneralPlan, kPlanKinds };
+
+/// The plans for one instruction set.
+typedef struct {
+  const char* target;
+  const PlanHeader* plans[kPlanKinds];
+  const KernelFunction* kernels[kPlanKinds];
+} BuiltCode;
+
+/// How the plans treat an input.
+typedef struct {
+  bool is_taken[kPlanKinds];  ///< If not, the plan holds the default as a constant.
+  bool is_pinned;             ///< No value but the default will do.
+  int64_t default_offset;     ///< Into the weights, if the input is pinned or a plan takes it.
+  const int64_t* default_shape;
+} BuiltInput;
+
+/// A weights file is a header of this size, which starts with `Built::weights_stamp`, and then the weights.
+enum { kWeightsHeaderBytes = 4096 };
+
+typedef struct {
+  char identity[33];
+  tenon_signature signature;
+  const BuiltInput* inputs;
+  int32_t code_count;
+  const BuiltCode* codes;  ///< The best first.
+  bool assumes_sizes;      ///< Whether the usual plan takes sizes with different names to be equal.
+  int64_t weight_bytes;
+  const char* weights;  ///< Null if they are in a file.
+  const char* weights_file;
+  const char* weights_stamp;
+} Built;
+
+/// The generated source defines it.
+static const Built kBuilt;
