@@ -200,6 +200,8 @@ class Graph {
   /// What new nodes and requirements are marked with.
   Origin current_origin;
   bool current_strict = false;
+  /// The symbols that count the turns of the loops whose bodies are being written.
+  Shape current_turns;
 
  private:
   std::deque<Node> nodes_;

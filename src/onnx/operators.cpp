@@ -11,11 +11,13 @@ namespace {
 std::unordered_map<std::string_view, const Operator*> index_operators() {
   std::unordered_map<std::string_view, const Operator*> index;
   for (const auto family :
-       {activation_operators, attention_operators,    control_operators,   creation_operators,  elementwise_operators,
-        indexing_operators,   linear_operators,       loss_operators,      movement_operators,  normalization_operators,
-        pooling_operators,    quantization_operators, recurrent_operators, reduction_operators, resize_operators,
-        sequence_operators,   sorting_operators,      feature_operators,   region_operators,    sampling_operators,
-        signal_operators,     training_operators,     selection_operators}) {
+       {activation_operators,  attention_operators,     control_operators,          creation_operators,
+        elementwise_operators, indexing_operators,      linear_operators,           loss_operators,
+        movement_operators,    normalization_operators, pooling_operators,          quantization_operators,
+        recurrent_operators,   reduction_operators,     resize_operators,           sequence_operators,
+        sorting_operators,     feature_operators,       region_operators,           sampling_operators,
+        signal_operators,      training_operators,      linear_attention_operators, random_operators,
+        tree_operators,        selection_operators}) {
     for (const Operator& entry : family()) index.emplace(entry.name(), &entry);
   }
   for (const auto family :

@@ -39,6 +39,7 @@ std::span<const Operator> creation_operators();
 std::span<const Operator> elementwise_operators();
 std::span<const Operator> feature_operators();
 std::span<const Operator> indexing_operators();
+std::span<const Operator> linear_attention_operators();
 std::span<const Operator> linear_operators();
 std::span<const Operator> loss_operators();
 std::span<const Operator> microsoft_attention_operators();
@@ -51,6 +52,7 @@ std::span<const Operator> movement_operators();
 std::span<const Operator> normalization_operators();
 std::span<const Operator> pooling_operators();
 std::span<const Operator> quantization_operators();
+std::span<const Operator> random_operators();
 std::span<const Operator> recurrent_operators();
 std::span<const Operator> reduction_operators();
 std::span<const Operator> region_operators();
@@ -61,5 +63,6 @@ std::span<const Operator> sequence_operators();
 std::span<const Operator> signal_operators();
 std::span<const Operator> sorting_operators();
 std::span<const Operator> training_operators();
+std::span<const Operator> tree_operators();
 
 }  // namespace tenon::onnx

@@ -13,10 +13,14 @@ namespace {
 /// Marks the end of a graph, and takes away what comes after when it goes.
 class Recorder {
  public:
-  explicit Recorder(Graph& graph) : graph_(graph), first_{graph.size()}, requirements_(graph.requirements().size()) {}
+  explicit Recorder(Graph& graph)
+      : graph_(graph), first_{graph.size()}, requirements_(graph.requirements().size()), turns_(graph.current_turns) {}
   Recorder(const Recorder&) = delete;
   Recorder& operator=(const Recorder&) = delete;
-  ~Recorder() { graph_.retire(first_, requirements_); }
+  ~Recorder() {
+    graph_.retire(first_, requirements_);
+    graph_.current_turns = turns_;
+  }
 
   /// A value that is given to the block.
   Value parameter(const Type& type) {
@@ -65,6 +69,7 @@ class Recorder {
   Graph& graph_;
   NodeId first_;
   size_t requirements_;
+  Shape turns_;
   Block block_;
   std::map<NodeId, NodeId> moved_;
 };
@@ -112,6 +117,7 @@ class LoopWriter {
     Recorder recorder(graph_);
     Values carried;
     for (const Type& type : types_) carried.push_back(recorder.parameter(type));
+    graph_.current_turns.push_back(symbols_[0]);
     const Values outputs = body(Size(symbols_[0]), carried);
     expect(outputs.size() >= carried.size(), "a loop's body gives each carried value");
     if (loosen(outputs)) return std::nullopt;

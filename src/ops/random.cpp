@@ -25,7 +25,9 @@ Value words_at(Value key, Value positions) {
 Value run_number(Graph& graph) { return size_value(graph, Size::symbol("$run")); }
 
 Value stream_key(Graph& graph, uint64_t seed) {
-  return words_at(words_at(word(graph, seed), size_value(graph, 0)), run_number(graph));
+  Value key = words_at(words_at(word(graph, seed), size_value(graph, 0)), run_number(graph));
+  for (const Size& turn : graph.current_turns) key = words_at(key, size_value(graph, turn));
+  return key;
 }
 
 Value random_uniform(Value key, const Type& type) {

@@ -66,3 +66,68 @@ def test_features(operator, inputs, attributes):
 def test_an_unknown_category_can_be_an_error():
     with pytest.raises(tenon.Error, match="in no category"):
         run_node("OneHotEncoder", [COUNTS], **ML, cats_int64s=[0, 1], zeros=0)
+
+
+@pytest.mark.parametrize(("rule", "decays"), [("linear", 0), ("gated", 2), ("delta", 0), ("gated_delta", 2 * 19)])
+def test_linear_attention(rule, decays):
+    keys = noise(2, 45, 2 * 19) / 5
+    decay = -np.abs(noise(2, 45, decays)) if decays else None
+    rate = np.abs(noise(2, 45, 2, seed=1)) / 4 if "delta" in rule else None
+    inputs = [noise(2, 45, 6 * 19), keys, noise(2, 45, 2 * 21), noise(2, 2, 19, 21), decay, rate]
+    heads = {"q_num_heads": 6, "kv_num_heads": 2}
+    assert_like_the_reference("LinearAttention", inputs, opset=27, outputs=2, free=(0, 1), update_rule=rule, **heads)
+
+
+def test_determinants_of_any_size():
+    compiled = tenon.compile(node_model("Det", [noise(1, 1, 1)], free=True)[0], no_fallback=True)
+    for side in [0, 1, 2, 3, 19, 40]:
+        x = noise(5, side, side)
+        x[0] = np.eye(side)[::-1]
+        x[1, :, : min(side, 1)] = 0
+        np.testing.assert_allclose(compiled.run({"x0": x})["y0"], np.linalg.det(x.astype("f8")), rtol=1e-3)
+
+
+def forest(count=41, depth=5):
+    """The attributes of full trees with every kind of decision, whose thresholds the features often equal."""
+    random = np.random.default_rng(0)
+    nodes = np.tile(np.arange(2 ** (depth + 1) - 1), count)
+    trees = np.repeat(np.arange(count), len(nodes) // count)
+    inner = nodes < 2**depth - 1
+    modes = random.choice([f"BRANCH_{mode}" for mode in ["LEQ", "LT", "GTE", "GT", "EQ", "NEQ"]], len(nodes))
+    lists = {
+        "nodes_treeids": trees,
+        "nodes_nodeids": nodes,
+        "nodes_modes": np.where(inner, modes, "LEAF"),
+        "nodes_featureids": random.integers(0, 5, len(nodes)),
+        "nodes_values": random.integers(-1, 2, len(nodes)) * 1.0,
+        "nodes_truenodeids": inner * (2 * nodes + 1),
+        "nodes_falsenodeids": inner * (2 * nodes + 2),
+        "nodes_missing_value_tracks_true": random.integers(0, 2, len(nodes)),
+        "target_treeids": trees[~inner],
+        "target_nodeids": nodes[~inner],
+        "target_ids": random.integers(0, 3, (~inner).sum()),
+        "target_weights": random.standard_normal((~inner).sum()),
+    }
+    return {name: values.tolist() for name, values in lists.items()} | {"n_targets": 3, "base_values": FIVE[:3]}
+
+
+@pytest.mark.parametrize("aggregate", ["SUM", "AVERAGE", "MIN", "MAX"])
+def test_trees(aggregate):
+    x = np.where(ROWS > 1.5, np.nan, ROWS.round())
+    assert_like_onnx_runtime("TreeEnsembleRegressor", [x], **ML, **forest(), aggregate_function=aggregate)
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "message"),
+    [
+        ("nodes_truenodeids", 0, "cycle"),
+        ("nodes_falsenodeids", 999, "tree 0 has no node 999"),
+        ("nodes_featureids", 5, "out of range|outside"),
+        ("target_ids", 3, "target 3"),
+    ],
+)
+def test_broken_trees_are_refused(name, value, message):
+    attributes = forest()
+    attributes[name][0] = value
+    with pytest.raises(tenon.Error, match=message):
+        run_node("TreeEnsembleRegressor", [ROWS], **ML, **attributes)

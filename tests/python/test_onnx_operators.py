@@ -214,4 +214,4 @@ def test_the_manual_lists_every_operator(root):
     sources = "".join(path.read_text() for path in (root / "src" / "onnx" / "operators").glob("*.cpp"))
     table = (root / "docs" / "onnx.md").read_text().split("| Family | Operators |\n|---|---|\n")[1].split("\n\n")[0]
     listed = [name for row in table.splitlines() for name in row.split("|")[2].strip().split(", ")]
-    assert sorted(listed) == sorted(re.findall(r'^    \{"([\w.]+)",', sources, re.MULTILINE))
+    assert sorted(listed) == sorted(re.findall(r'^    \{"([a-z.]*[A-Z]\w*)",', sources, re.MULTILINE))

@@ -12,8 +12,10 @@ import tenon
 
 NODE_CASES = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
 TRAPS = Path(__file__).resolve().parents[3] / "shared" / "cases" / "onnx_cases.py"
-LEAST_PASSING = 1632
+LEAST_PASSING = 1697
 REFUSAL = "not supported"
+# These expect the very numbers that NumPy's generator drew, which the standard does not ask for.
+DRAWN = r"test_(bernoulli.*|training_dropout(_default)?(_mask)?)"
 # How a value of each kind of type is stored, and how it is read.
 KINDS = {
     "tensor_type": (onnx.TensorProto, onnx.numpy_helper.to_array),
@@ -63,6 +65,8 @@ def check_node_case(folder, **options):
 def test_node_cases_are_right_or_refused(backend):
     passed, faults = 0, []
     for folder in sorted(NODE_CASES.iterdir()):
+        if re.fullmatch(DRAWN, folder.name):
+            continue
         try:
             check_node_case(folder, backend=backend)
             passed += 1

@@ -78,7 +78,7 @@ def regions(count):
 
 
 @pytest.mark.parametrize("mode", ["avg", "max"])
-@pytest.mark.parametrize(("opset", "ratio", "channels"), [(10, 2, 3), (16, 1, 21)])
+@pytest.mark.parametrize(("opset", "ratio", "channels"), [(10, 2, 3), (16, 1, 21), (16, 0, 21), (10, 0, 3)])
 def test_roi_align(mode, opset, ratio, channels):
     options = {"output_height": 3, "output_width": 5, "spatial_scale": 0.5, "sampling_ratio": ratio, "mode": mode}
     inputs = [noise(2, channels, 20, 30), *regions(23)]
@@ -88,3 +88,9 @@ def test_roi_align(mode, opset, ratio, channels):
 def test_a_region_must_name_an_image():
     with pytest.raises(tenon.Error, match="not in the batch"):
         run_node("RoiAlign", [noise(2, 1, 4, 4), np.float32([[0, 0, 1, 1]]), np.int64([-1])], sampling_ratio=1)
+
+
+def test_max_roi_pool():
+    boxes, images = regions(23)
+    inputs = [noise(2, 11, 20, 30), np.column_stack([images, boxes]).astype("f4")]
+    assert_like_onnx_runtime("MaxRoiPool", inputs, 0, opset=18, pooled_shape=[3, 4], spatial_scale=0.5)

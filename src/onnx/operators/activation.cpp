@@ -5,7 +5,6 @@
 #include "ops/neural.h"
 #include "ops/reduction.h"
 #include "ops/special.h"
-#include "support/error.h"
 
 namespace tenon::onnx {
 namespace {
@@ -72,19 +71,8 @@ Value over_rows(Call& call) {
   return reshape(kNormalise(merge_axes(x, axis, x.rank()), axis), x.shape());
 }
 
-Results dropout(Call& call) {
-  call.ignore({"ratio", "seed"});
-  const Value x = call.input();
-  const bool has_ratio = call.has(1);
-  if (call.has(2) && call.constants(call.single(2), "training mode")[0] != 0) {
-    if (!has_ratio || call.numbers(call.single(1), "ratio")[0] != 0) fail("dropout in training mode is not supported");
-  }
-  return {x, fill(call.graph(), Scalar::of(call.opset() < 10 ? x.dtype() : DType::boolean, 1), x.shape())};
-}
-
 constexpr Operator kOperators[] = {
     {"Celu", widened<celu>},
-    {"Dropout", dropout},
     {"Elu", widened<elu>},
     {"Gelu", gaussian_unit},
     {"HardSigmoid", widened<hard_sigmoid>},

@@ -5,6 +5,7 @@
 #include "onnx/operators/axes.h"
 #include "onnx/operators/windows.h"
 #include "ops/conv_transpose.h"
+#include "ops/determinant.h"
 #include "ops/einsum.h"
 #include "ops/elementwise.h"
 #include "ops/layers.h"
@@ -74,7 +75,7 @@ Results causal_convolution(Call& call) {
   const Value past = call.has(3) ? with_size(call.input(3), 2, kept, "its state has {0} positions, but needs {1}")
                                  : fill(call.graph(), Scalar::of(x.dtype(), 0), {x.size(0), x.size(1), kept});
   const Value whole = concat({past, x}, 2);
-  const int64_t channels = call.constants(size_value(call.graph(), weights.size(0)), "number of channels")[0];
+  const int64_t channels = call.fixed(weights.size(0), "number of channels");
   const Value filters = with_size(weights, 1, 1, "each filter must read one channel, not {0}");
   const Value y = with_bias(call, conv(widen(whole), filters, {{1}, {1}, {0}, {0}, channels}));
   return {call.choice("activation", {"none", "silu", "swish"}) == "none" ? y : silu(y),
@@ -85,6 +86,7 @@ constexpr Operator kOperators[] = {
     {"CausalConvWithState", causal_convolution},
     {"Conv", convolution},
     {"ConvTranspose", transposed_convolution},
+    {"Det", [](Call& call) { return determinant(call.floats()); }},
     {"Einsum", [](Call& call) { return einsum(call.text("equation"), call.inputs()); }},
     {"Gemm", gemm},
     {"MatMul", [](Call& call) { return matmul(call.input(0), call.input(1)); }},

@@ -44,7 +44,7 @@ Value steps(Value like, const Size& count) { return cast(iota(*like.graph, {coun
 /// The greatest of `counts`, and at least 1. Every region has room for so many samples.
 Size most_of(Call& call, Value counts) {
   const Value most = reduce(Function::max, cast(counts, DType::i32), {all_axes(counts)});
-  return call.sizes(cast(maximum(most, 1), DType::i64), "number of samples in a bin")[0];
+  return call.counts(cast(maximum(most, 1), DType::i64), "number of samples in a bin")[0];
 }
 
 Value align_regions(Call& call) {

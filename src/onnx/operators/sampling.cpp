@@ -67,7 +67,7 @@ Value grid_sample(Call& call) {
 
 Value affine_grid(Call& call) {
   Graph& graph = call.graph();
-  const Shape sizes = call.sizes(call.input(1), "size");
+  const Shape sizes = call.counts(call.input(1), "size");
   if (sizes.size() != 4 && sizes.size() != 5) fail("its size must have 4 or 5 elements, but has {}", sizes.size());
   const int axes = static_cast<int>(sizes.size()) - 2;
   const Value theta = shaped(widen(call.floats()), {sizes[0], axes, axes + 1}, "matrices");
@@ -177,8 +177,8 @@ Cover cover_of(Graph& graph, const Convolution& sliding, int axis, const Size& p
 Value columns_to_image(Call& call) {
   Graph& graph = call.graph();
   const Value given = call.input();
-  Shape image = call.sizes(call.input(1), "image shape");
-  const Shape block = call.sizes(call.input(2), "block shape");
+  Shape image = call.counts(call.input(1), "image shape");
+  const Shape block = call.counts(call.input(2), "block shape");
   if (image.empty() || block.size() != image.size())
     fail("its blocks {} do not fit images {}", to_string(block), to_string(image));
   const int axes = static_cast<int>(image.size());

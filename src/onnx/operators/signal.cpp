@@ -12,7 +12,7 @@ namespace {
 /// The first input, whose last axis says whether it is real or complex and so must be known.
 Value signal_of(Call& call) {
   const Value x = widen(call.floats());
-  const int64_t parts = call.constants(size_value(call.graph(), x.size(-1)), "last size")[0];
+  const int64_t parts = call.fixed(x.size(-1), "last size");
   return slice(x, -1, {.count = parts});
 }
 
@@ -24,7 +24,7 @@ Value transform(Call& call) {
   if (axis == x.rank() - 1) fail("its axis cannot be the last, which holds the parts of each number");
   Fourier fourier{x.size(axis), call.flag("inverse"), call.flag("onesided")};
   if (fourier.inverse && fourier.one_sided) fourier.length = 2 * (x.size(axis) - 1);
-  if (call.has(1)) fourier.length = call.sizes(call.single(1), "length")[0];
+  if (call.has(1)) fourier.length = call.counts(call.single(1), "length")[0];
   return cast(move_axis(fourier_transform(move_axis(x, axis, -2), fourier), -2, axis), call.input().dtype());
 }
 
@@ -32,8 +32,13 @@ Value short_time_transform(Call& call) {
   Value x = call.input().rank() == 2 ? unsqueeze(widen(call.floats()), -1) : signal_of(call);
   if (x.rank() != 3) fail("its signal must be [batch, length, 1 or 2], but is {}", to_string(x.type()));
   const int64_t step = call.constants(call.single(1), "frame step")[0];
-  Size length = call.has(2) ? call.input(2).size(0) : x.size(1);
-  if (call.has(3)) length = call.sizes(call.single(3), "frame length")[0];
+  // A model has few frame lengths, and a fixed one is several times as fast.
+  Size length = x.size(1);
+  if (call.has(3)) {
+    length = call.constants(call.single(3), "frame length")[0];
+  } else if (call.has(2)) {
+    length = call.fixed(call.input(2).size(0), "window's length");
+  }
   x = window(x, 1, {length, step});
   if (call.has(2)) {
     const Value weights = with_size(call.input(2), 0, length, "its window has {0} samples, but a frame has {1}");
@@ -46,8 +51,8 @@ Value short_time_transform(Call& call) {
 
 Value mel_weights(Call& call) {
   Graph& graph = call.graph();
-  const Size bands = call.sizes(call.single(0), "number of bands")[0];
-  const Size length = call.sizes(call.single(1), "length")[0];
+  const Size bands = call.counts(call.single(0), "number of bands")[0];
+  const Size length = call.counts(call.single(1), "length")[0];
   graph.require({0, Relation::at_most, min(bands, length), "its sizes cannot be {1}"});
   const auto number = [&](size_t position) { return cast(call.single(position), DType::f64); };
   // The mel scale is this logarithm times a constant, which cancels.
