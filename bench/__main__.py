@@ -17,10 +17,12 @@ from bench import formulas, language, library, report
 from bench.cases import CASES, Case
 from bench.formulas import FORMULAS, Formula
 from bench.measure import Settings, measure
+from bench.programs import prepare, race
+from bench.programs.jobs import PROGRAMS, Program
 from bench.worker import WorkerError
 from tenon import _core
 
-Subject = TypeVar("Subject", Case, Formula)
+Subject = TypeVar("Subject", Case, Formula, Program)
 Result = TypeVar("Result")
 
 
@@ -35,6 +37,7 @@ def cases_named(name: str) -> list[str]:
     """The name of this case, or those of all the cases of this model. The formulas are the cases of "expr"."""
     groups = {case.name: case.model.name for case in CASES} | {formula.name: "expr" for formula in FORMULAS}
     groups |= {"language": "language", "library": "library"}
+    groups |= {program.name: "programs" for program in PROGRAMS}
     found = [case for case, group in groups.items() if name in {case, group}]
     if not found:
         raise argparse.ArgumentTypeError(f"{name!r} is not among {', '.join(groups)}")
@@ -79,6 +82,7 @@ def main() -> int:
     names = {name for named in arguments.names for name in named}
     cases = [case for case in CASES if not names or case.name in names]
     chosen_formulas = [formula for formula in FORMULAS if not names or formula.name in names]
+    programs = [program for program in PROGRAMS if not names or program.name in names]
     settings = Settings(arguments.threads, arguments.rounds, arguments.speed_only)
     # Workers inherit these. NumPy does none of the timed work, so it needs no threads that could spin.
     os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1", OPENBLAS_NUM_THREADS="1")
@@ -88,23 +92,29 @@ def main() -> int:
     for case in cases + [case for name in extras.keys() & names for case in extras[name]]:
         if not case.is_prepared():
             subprocess.run([sys.executable, "-m", "bench.prepare", case.model.name], stdout=sys.stderr, check=True)
+    if programs and not prepare.is_prepared():
+        subprocess.run([sys.executable, "-m", "bench.programs.prepare"], stdout=sys.stderr, check=True)
     machine = measure_machine(settings.threads)
     results = measure_each(cases, measure, settings)
     formula_results = measure_each(chosen_formulas, formulas.measure, settings)
+    program_results = measure_each(programs, race.measure, settings)
 
     tables = [report.as_text(results, machine)] if results else []
     tables += [formulas.as_text(formula_results)] if formula_results else []
+    tables += [race.as_text(program_results)] if program_results else []
     print("".join(tables), end="")
     if arguments.json and tables:
         figures: dict[str, object] = {"machine": dataclasses.asdict(machine)}
         figures |= report.as_json(results, machine) if results else {}
         figures["formulas"] = [dataclasses.asdict(result) for result in formula_results]
+        figures["programs"] = [dataclasses.asdict(result) for result in program_results]
         arguments.json.write_text(json.dumps(figures, indent=2) + "\n")
-    count = len(cases) + len(chosen_formulas)
-    failed = count - len(results) - len(formula_results)
+    count = len(cases) + len(chosen_formulas) + len(programs)
+    failed = count - len(results) - len(formula_results) - len(program_results)
     if failed:
         print(f"\n{failed} of {count} cases failed, and are in no table or mean.")
     faults = [result.faults() for result in results] + [result.faults() for result in formula_results]
+    faults += [result.faults() for result in program_results]
     is_wrong = "language" in names and not language.measure(settings.threads, settings.rounds)
     is_wrong |= "library" in names and not library.measure(settings.threads, settings.rounds)
     return int(failed > 0 or any(faults) or is_wrong)

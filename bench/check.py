@@ -45,7 +45,7 @@ def count_flops(case: Case, model: tenon.Model, feeds: Arrays) -> int:
     dims = {
         axis: size
         for port in model.inputs
-        for axis, size in zip(port.shape, feeds[port.name].shape, strict=True)
+        for axis, size in zip(port.shape or (), feeds[port.name].shape, strict=True)
         if isinstance(axis, str)
     }
     return int(tenon.compile(case.model.path, dims=dims).plan(json=True)["flops"])

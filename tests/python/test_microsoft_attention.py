@@ -99,6 +99,16 @@ def test_packed_operands_equal_separate_ones():
         assert_close(tenon.compile(model).run(feeds).values(), expected)
 
 
+def test_a_shared_buffer_is_a_past_with_room_after_it():
+    new = [tokens(length=1, seed=seed) for seed in range(3)] + [None] * 3
+    buffers = [cache(8), cache(8, seed=1)]
+    used = [Free(buffer.array[:, :, :PAST]) for buffer in buffers]
+    output, *presents = peer_outputs(*single_node("MultiHeadAttention", [*new, *used], 3, num_heads=HEADS))
+    model, feeds = single_node("MultiHeadAttention", [*new, *buffers, Free(np.int32([PAST]))], 3, num_heads=HEADS)
+    padded = [np.pad(present, [(0, 0), (0, 0), (0, 4), (0, 0)]) for present in presents]
+    assert_close(tenon.compile(model).run(feeds).values(), [output, *padded])
+
+
 def tables(pairs):
     angles = np.arange(32, dtype=np.float32)[:, None] / 7 * np.linspace(1, 0.1, pairs, dtype=np.float32)
     return [np.cos(angles), np.sin(angles)]
@@ -125,7 +135,7 @@ def grouped(lengths, length, capacity, *, packed=False):
     if packed:
         new = [tokens(WIDTH + 64, length, 0, batch), None, None]
     pasts = [None if capacity is None else cache(capacity, 2, seed, batch) for seed in range(2)]
-    return [*new, *pasts, Free(np.int32(lengths) - 1, "batch"), np.int32(max(lengths))]
+    return [*new, *pasts, Free(np.int32(lengths) - 1, "batch"), Free(np.int32(max(lengths)))]
 
 
 STEPS = {

@@ -30,6 +30,8 @@ def plain_outputs(text, feeds, **constants):
         ("ExpandDims", [ROWS, np.int32(-2)], {}),
         ("GatherND", [ROWS, np.int64([[1, 4], [0, 2]])], {}),
         ("Trilu", [ROWS, np.int64(1)], {"upper": 0}),
+        ("Range", [Free(np.float32(1)), Free(np.float32(4.5))], {}),
+        ("GridSample", [IMAGE, Free(noise(2, 3, 3, 2), "batch")], {"mode": "bicubic", "padding_mode": "border"}),
         ("NhwcMaxPool", [Free(integers(np.uint8, 2, 7, 6, 4), "batch")], {"kernel_shape": [3, 2], "strides": [2, 2]}),
     ],
 )
@@ -304,6 +306,18 @@ def test_conversions(dtype):
     scales, zeros = np.abs(noise(4)) / 50, integers(dtype, 4, low=0, high=100)
     agreed("QuantizeLinear", [IMAGE, scales, zeros], axis=1)
     agreed("DequantizeLinear", [Free(integers(dtype, 2, 4, 3), "batch"), scales[0], zeros[0]])
+
+
+def test_dynamically_quantized_lstm():
+    weights = [integers(np.int8, 2, depth, 32, low=-63, high=63) for depth in (24, 8)]
+    parameters = [
+        np.full((2, 32), 0.004, np.float32),
+        np.zeros((2, 32), np.int8),
+        np.float32([0.01, 0.005]),
+        np.int8([1, 2]),
+    ]
+    operands = [ROWS, *weights, noise(2, 64), None, None, None, None, *parameters]
+    agreed("DynamicQuantizeLSTM", operands, 3, hidden_size=8, direction="bidirectional", tolerance=2e-2)
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ Results attend_projected(Call& call, Value projected, const Datum& mask, const D
   if (const Value* cache = std::get_if<Value>(&past)) {
     if (cache->rank() != 5) fail("its past must have 5 axes, but is {}", to_string(cache->type()));
     const Value both = with_size(*cache, 0, 2, "its past has {0} parts, but needs keys and values");
-    const Size used = shares_buffer ? call.sizes(call.single(6), "past sequence length")[0] : both.size(3);
+    const Size used = shares_buffer ? call.counts(call.single(6), "past sequence length")[0] : both.size(3);
     heads.k = concat({first_rows(squeeze(slice(both, 0, {0, 1}), 0), used), heads.k}, 2);
     heads.v = concat({first_rows(squeeze(slice(both, 0, {1, 1}), 0), used), heads.v}, 2);
     capacity = shares_buffer ? both.size(3) : heads.k.size(2);
@@ -118,7 +118,7 @@ Results multi_head_attention(Call& call) {
   const bool shares_buffer = call.has(8) && call.has(6);
   Size past = 0;
   if (call.has(6)) {
-    past = shares_buffer ? call.sizes(call.single(8), "past sequence length")[0] : input_of_rank(call, 6, 4).size(2);
+    past = shares_buffer ? call.counts(call.single(8), "past sequence length")[0] : input_of_rank(call, 6, 4).size(2);
     heads.k = concat({first_rows(input_of_rank(call, 6, 4), past), heads.k}, 2);
     heads.v = concat({first_rows(input_of_rank(call, 7, 4), past), heads.v}, 2);
   }

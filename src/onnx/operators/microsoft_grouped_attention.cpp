@@ -89,7 +89,7 @@ Results grouped_attention(Call& call) {
   for (const std::string_view name : {"k_quant_type", "v_quant_type"}) call.choice(name, {"NONE"});
   Graph& graph = call.graph();
   Heads heads = grouped_heads(call);
-  const Size total = call.sizes(call.single(6), "total sequence length")[0];
+  const Size total = call.counts(call.single(6), "total sequence length")[0];
   const CacheLengths lengths = cache_lengths(call, heads, total);
   call.ignore({"rotary_interleaved"});
   if (call.flag("do_rotary")) {
