@@ -59,10 +59,10 @@ def page(outcomes):
     total, passed, compiled = counts(list(outcomes.values()))
     text = f"""# ONNX operators
 
-Of the {total:,} node cases of `onnx` {onnx.__version__}, {passed:,} pass, and {compiled:,} of those run compiled: no node is
-left to the interpreter. The rest are refused with an error. A case that expands a function counts towards that
-function. [ONNX models](onnx.md) has the rules for files and sizes, and [ONNX Runtime](onnxruntime.md#its-own-operators)
-those for `com.microsoft`.
+Of the {total:,} node cases of `onnx` {onnx.__version__}, {passed:,} pass. {compiled:,} of those run compiled, with
+no node left to the interpreter. A case that expands a function counts towards that function.
+[ONNX models](onnx.md) has the rules for files and sizes, and [ONNX Runtime](onnxruntime.md#its-own-operators) those for
+`com.microsoft`.
 
 `TENON_UPDATE=1 ./dev test tests/python/test_onnx_suite.py` writes this page.
 """

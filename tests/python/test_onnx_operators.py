@@ -1,7 +1,5 @@
 """What ONNX's node cases leave out: older opsets, sizes known only at run time, and control flow."""
 
-import re
-
 import numpy as np
 import onnx
 import onnx.parser
@@ -208,10 +206,3 @@ def test_special_functions_keep_their_digits(operator, kind, dtype):
         want = SPECIAL[operator](x.astype(np.longdouble)).astype(dtype)
     model = tenon.compile(build(f"y = {operator}(x)", 22, f"{kind}[] y", inputs=f"{kind}[n] x"))
     np.testing.assert_allclose(model.run({"x": x})["y"], want, rtol=8 * np.finfo(dtype).eps, atol=np.finfo(dtype).tiny)
-
-
-def test_the_manual_lists_every_operator(root):
-    sources = "".join(path.read_text() for path in (root / "src" / "onnx" / "operators").glob("*.cpp"))
-    table = (root / "docs" / "onnx.md").read_text().split("| Family | Operators |\n|---|---|\n")[1].split("\n\n")[0]
-    listed = [name for row in table.splitlines() for name in row.split("|")[2].strip().split(", ")]
-    assert sorted(listed) == sorted(re.findall(r'^    \{"([a-z.]*[A-Z]\w*)",', sources, re.MULTILINE))

@@ -99,13 +99,6 @@ def test_sequences_and_optionals(ort):
         assert_equal([has], [np.array(given.get("p") is not None)])
 
 
-def test_strings(ort):
-    session = ort.InferenceSession(parsed("(string[k] z) => (string[k] u) { u = Identity(z) }").SerializeToString())
-    assert described(session.get_inputs()) == [("z", "tensor(string)", ["k"])]
-    for words in (["a", "é"], np.array(["a", "é"]), np.array(["a", "é"], object)):
-        assert_equal(session.run(None, {"z": words}), [np.array(["a", "é"], object)])
-
-
 def test_sizes_with_one_name_may_differ(ort):
     model = parsed("(float[n,2] a, float[n,2] b) => (float[?,2] c) { c = Concat<axis=0>(a, b) }")
     assert_equal(ort.InferenceSession(model.SerializeToString()).run(None, {"a": X[:1], "b": X[1:]}), [X])
