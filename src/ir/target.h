@@ -17,6 +17,7 @@ struct Target {
   std::string abi;       ///< LLVM's name for the calling convention, where there are several.
   bool has_masked_memory = true;
   bool has_half_conversions = true;
+  bool has_vector_truncation = true;  ///< Whether to use instructions that round towards zero.
 
   /// The f32 elements in one vector, which is the number of lanes that every vector loop uses.
   int lanes() const { return vector_bytes / 4; }

@@ -17,8 +17,9 @@ std::vector<Target> public_targets() {
       // 32 registers of 128 bits, taken in pairs: a tile's 6 x 16 sums fill 24, and every loop has two chains of work.
       {"aarch64", "aarch64-linux-gnu", "generic", 32, 16, "+neon", "", /*has_masked_memory=*/false},
       // The same as register groups. Each instruction names its 8 lanes, so any longer register gives the same bits.
+      // QEMU 7.2, on which most people will try the code, crashes on the conversions that round towards zero.
       {"riscv64", "riscv64-linux-gnu", "generic-rv64", 32, 16, "+m,+a,+f,+d,+c,+v", "lp64d",
-       /*has_masked_memory=*/true, /*has_half_conversions=*/false},
+       /*has_masked_memory=*/true, /*has_half_conversions=*/false, /*has_vector_truncation=*/false},
   };
 }
 

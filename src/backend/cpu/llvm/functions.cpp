@@ -1,5 +1,8 @@
 #include "backend/cpu/llvm/functions.h"
 
+#include <algorithm>
+#include <cmath>
+
 #include "backend/cpu/llvm/half.h"
 #include "support/error.h"
 
@@ -11,6 +14,31 @@ using llvm::Value;
 namespace Intrinsic = llvm::Intrinsic;
 using Builder = llvm::IRBuilder<>;
 
+Value* truncate(Builder& ir, Value* x, const Target& target) {
+  if (target.has_vector_truncation || !x->getType()->isVectorTy()) return ir.CreateUnaryIntrinsic(Intrinsic::trunc, x);
+  return ir.CreateCopySign(ir.CreateUnaryIntrinsic(Intrinsic::floor, ir.CreateUnaryIntrinsic(Intrinsic::fabs, x)), x);
+}
+
+/// The float `x`, cut towards zero and saturated. NaN gives 0.
+Value* to_integer(Builder& ir, Value* x, llvm::Type* type, bool has_sign, const Target& target) {
+  if (target.has_vector_truncation || !type->isVectorTy())
+    return ir.CreateIntrinsic(has_sign ? Intrinsic::fptosi_sat : Intrinsic::fptoui_sat, {type, x->getType()}, {x});
+  const unsigned bits = type->getScalarSizeInBits();
+  const int magnitude_bits = static_cast<int>(bits) - (has_sign ? 1 : 0);
+  const auto number = [&](double value) { return llvm::ConstantFP::get(x->getType(), value); };
+  const double end = std::ldexp(1, magnitude_bits);
+  // The rounding conversion is signed, so the upper half of an unsigned range goes through the negative numbers.
+  Value* whole = truncate(ir, x, target);
+  if (magnitude_bits == 32 || magnitude_bits == 64)
+    whole = ir.CreateSelect(ir.CreateFCmpOGE(x, number(end / 2)), ir.CreateFSub(whole, number(end)), whole);
+  llvm::Type* wide = type->getWithNewBitWidth(std::max(bits, 32U));
+  Value* result = ir.CreateTrunc(ir.CreateIntrinsic(Intrinsic::lrint, {wide, x->getType()}, {whole}), type);
+  const llvm::APInt most = llvm::APInt::getLowBitsSet(bits, magnitude_bits);
+  result = ir.CreateSelect(ir.CreateFCmpOGE(x, number(end)), ConstantInt::get(type, most), result);
+  result = ir.CreateSelect(ir.CreateFCmpOLT(x, number(has_sign ? -end : 0)), ConstantInt::get(type, ~most), result);
+  return ir.CreateSelect(ir.CreateFCmpUNO(x, x), llvm::Constant::getNullValue(type), result);
+}
+
 Value* convert(Builder& ir, Value* x, DType from, const kernel::RegType& result, const Target& target) {
   const DType to = result.element;
   if (from == to) return x;
@@ -20,8 +48,7 @@ Value* convert(Builder& ir, Value* x, DType from, const kernel::RegType& result,
   Value* zero = llvm::Constant::getNullValue(x->getType());
   if (to == DType::boolean) return is_float(from) ? ir.CreateFCmpUNE(x, zero) : ir.CreateICmpNE(x, zero);
   if (is_float(from) && is_float(to)) return ir.CreateFPCast(x, type);
-  if (is_float(from))
-    return ir.CreateIntrinsic(is_signed(to) ? Intrinsic::fptosi_sat : Intrinsic::fptoui_sat, {type, x->getType()}, {x});
+  if (is_float(from)) return to_integer(ir, x, type, is_signed(to), target);
   if (is_float(to)) return is_signed(from) ? ir.CreateSIToFP(x, type) : ir.CreateUIToFP(x, type);
   return ir.CreateIntCast(x, type, is_signed(from));
 }
@@ -51,7 +78,7 @@ Value* of_floats(Builder& ir, Function function, llvm::ArrayRef<Value*> operands
     case Function::floor: return call(Intrinsic::floor);
     case Function::ceil: return call(Intrinsic::ceil);
     case Function::round: return call(Intrinsic::roundeven);
-    case Function::trunc: return call(Intrinsic::trunc);
+
     case Function::equal: return ir.CreateFCmpOEQ(a, b);
     case Function::not_equal: return ir.CreateFCmpUNE(a, b);
     case Function::less: return ir.CreateFCmpOLT(a, b);
@@ -116,6 +143,7 @@ Value* emit_apply(Builder& ir, Function function, llvm::ArrayRef<Value*> operand
   switch (function) {
     case Function::select: return ir.CreateSelect(operands[0], operands[1], operands[2]);
     case Function::cast: return convert(ir, operands[0], from, result, target);
+    case Function::trunc: return truncate(ir, operands[0], target);
     case Function::bitcast: return ir.CreateBitCast(operands[0], register_type(ir.getContext(), result));
     default: break;
   }
