@@ -18,7 +18,7 @@ class Outcome(enum.Enum):
 
     COMPILED = enum.auto()  # Right, with no node left to the interpreter.
     INTERPRETED = enum.auto()  # Right, with some.
-    REFUSED = enum.auto()
+    FAILED = enum.auto()  # Refused, or left out since it expects the numbers that NumPy drew.
 
 
 def operator_of(case):
@@ -36,7 +36,7 @@ def supported_operators():
 
 def counts(outcomes):
     """The cells for how many cases there are, how many pass, and how many of those run compiled."""
-    return [len(outcomes), len(outcomes) - outcomes.count(Outcome.REFUSED), outcomes.count(Outcome.COMPILED)]
+    return [len(outcomes), len(outcomes) - outcomes.count(Outcome.FAILED), outcomes.count(Outcome.COMPILED)]
 
 
 def section(domain, names, by_operator):

@@ -109,6 +109,18 @@ def test_a_shared_buffer_is_a_past_with_room_after_it():
     assert_close(tenon.compile(model).run(feeds).values(), [output, *padded])
 
 
+def test_attention_with_a_shared_buffer():
+    operands, buffer = (
+        [tokens(24), noise(24, 3 * WIDTH) / 5, noise(3 * WIDTH), None],
+        noise(2, BATCH, HEADS, 9, FEATURES),
+    )
+    options = {"num_heads": HEADS, "unidirectional": 1}
+    output, present = peer_outputs(*single_node("Attention", [*operands, Free(buffer[..., :PAST, :])], 2, **options))
+    operands += [Free(buffer, None, "batch", None, "capacity"), None, Free(np.int32([PAST]))]
+    model, feeds = single_node("Attention", operands, 2, past_present_share_buffer=1, **options)
+    assert_close(tenon.compile(model).run(feeds).values(), [output, np.pad(present, [(0, 0)] * 3 + [(0, 1), (0, 0)])])
+
+
 def tables(pairs):
     angles = np.arange(32, dtype=np.float32)[:, None] / 7 * np.linspace(1, 0.1, pairs, dtype=np.float32)
     return [np.cos(angles), np.sin(angles)]
@@ -173,6 +185,18 @@ def test_group_query_attention_with_positions_a_bias_and_sinks(step):
 @pytest.mark.parametrize("options", [{"smooth_softmax": 1}, {"causal": 0}, {"qk_output": 1}, {"qk_output": 2}])
 def test_variants_of_group_query_attention(options):
     agreed("GroupQueryAttention", grouped(*STEPS["later chunk"]), 3 + ("qk_output" in options), **GROUPS, **options)
+
+
+def test_norms_of_queries_and_keys_come_before_the_rotation():
+    operands, gains = grouped(*STEPS["later chunk"]) + tables(8), [noise(FEATURES, seed=seed) for seed in range(2)]
+    options = GROUPS | {"do_rotary": 1}
+    normed = [*operands, *[None] * 5, *gains]
+    model, feeds = single_node("GroupQueryAttention", normed, 3, qk_norm_epsilon=0.5, **options)
+    for position, gain in enumerate(gains):
+        heads = operands[position].array.reshape(1, 4, -1, FEATURES)
+        operands[position] = Free((heads / np.sqrt((heads**2).mean(-1, keepdims=True) + 0.5) * gain).reshape(1, 4, -1))
+    expected = peer_outputs(*single_node("GroupQueryAttention", operands, 3, **options))
+    assert_close(tenon.compile(model).run(feeds).values(), expected)
 
 
 @pytest.mark.parametrize("counts", [None, [5, 2]])
