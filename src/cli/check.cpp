@@ -4,6 +4,7 @@
 #include "cli/model_arguments.h"
 #include "driver/feeds.h"
 #include "driver/library/description.h"
+#include "driver/load.h"
 #include "support/display.h"
 #include "support/text.h"
 
@@ -84,9 +85,7 @@ std::string graph_text(const lang::GraphSummary& graph, const SymbolValues& dims
 }
 
 /// A source file is described without building its graph, so even one that cannot run yet is.
-std::string program_text(const ModelArguments& arguments, bool lists_parameters) {
-  const lang::ProgramSummary program =
-      with_progress("checking", [&] { return lang::check_file(arguments.path, arguments.program); });
+std::string program_text(const lang::ProgramSummary& program, const ModelArguments& arguments, bool lists_parameters) {
   std::vector<Port> inputs;
   for (const lang::GraphSummary& graph : program.graphs) {
     for (const auto& [name, type] : graph.inputs) inputs.push_back({name, type});
@@ -112,7 +111,8 @@ void check_command(Parser& parser) {
   parser.flag("--parameters", "List the name and type of each parameter of a source file", lists_parameters);
   parser.parse();
 
-  if (lang::is_source_path(arguments.path)) return print(program_text(arguments, lists_parameters));
+  const auto program = with_progress("checking", [&] { return check_program(arguments.path, arguments.program); });
+  if (program) return print(program_text(*program, arguments, lists_parameters));
   if (lists_parameters) misuse("--parameters is for a .tn or .th file");
   const Blueprint model = arguments.load();
   const Graph& graph = model.first.graph;

@@ -9,6 +9,8 @@ void run_command(Parser& parser);
 void check_command(Parser& parser);
 void plan_command(Parser& parser);
 void bench_command(Parser& parser);
+void compare_command(Parser& parser);
+void pack_command(Parser& parser);
 void build_command(Parser& parser);
 void emit_command(Parser& parser);
 void expr_command(Parser& parser);

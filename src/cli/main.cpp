@@ -29,6 +29,8 @@ constexpr Command kCommands[] = {
     {"check", "Check a model without compiling it, and show its signature", check_command},
     {"plan", "Show the kernels, fusion and memory that a model compiles to", plan_command},
     {"bench", "Measure a model's compile time, latency and memory", bench_command},
+    {"compare", "Name the first node whose compiled value is not the interpreter's", compare_command},
+    {"pack", "Put a model and all that it reads into one portable file", pack_command},
     {"build", "Make a library or a program that needs only the C library", build_command},
     {"expr", "Apply a formula to arrays", expr_command},
     {"emit", "Show a model at one stage of compilation", emit_command},

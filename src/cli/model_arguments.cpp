@@ -17,13 +17,17 @@ constexpr size_t kLongestList = 40;
 }  // namespace
 
 void ModelArguments::declare_model(Parser& parser, const std::string& dim_help) {
-  parser.add({"MODEL", "", "A source file (.tn or .th), an ONNX file or a built library"}, path);
+  declare_source(parser);
   parser.add({"--dim", "NAME=SIZE", dim_help}, [this](const std::string& text) {
     const size_t equals = text.rfind('=');
     if (equals == std::string::npos || equals == 0) misuse("--dim takes NAME=SIZE, but got '{}'", text);
     const std::string name = text.substr(0, equals);
     dims[name] = whole_number("--dim " + name, text.substr(equals + 1), 0, std::numeric_limits<int64_t>::max());
   });
+}
+
+void ModelArguments::declare_source(Parser& parser) {
+  parser.add({"MODEL", "", "A source file (.tn or .th), an ONNX file, a pack or a built library"}, path);
   parser.add({"--graph", "NAME", "The graph to take from a source file that has several"}, program.graph);
   parser.add(
       {"--weights", "FILE", "The parameters of a source file, as safetensors or npz; or a built library's weights"},

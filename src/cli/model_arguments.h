@@ -19,6 +19,8 @@ struct ModelArguments {
 
   /// Declares MODEL, `--dim` and whatever else decides the graph. `dim_help` says what the command does with sizes.
   void declare_model(Parser& parser, const std::string& dim_help);
+  /// The same without `--dim`.
+  void declare_source(Parser& parser);
   /// Declares `--seed` alone, for a command without MODEL.
   void declare_seed(Parser& parser);
   /// Declares what fills `options`.

@@ -33,11 +33,13 @@ std::vector<cpu::ObjectCode> compile_objects(const Compilation& compilation) {
 
 Executable::Executable(const Graph& graph, const CompileOptions& options) {
   const DefaultFloatMode mode;
-  Compilation compilation = compile_graph(graph, options);
+  if (options.traceable) tracer_.emplace(graph);
+  Compilation compilation = compile_graph(tracer_ ? tracer_->graph() : graph, options);
   if (options.backend == "cpu" && !cpu::runs_here(compilation.target))
     fail("this processor cannot run code for {}; 'tenon build' makes a library or a program for one that can",
          compilation.target.name);
   plan_ = encode_plan(graph, compilation.schedule, compilation.memory);
+  if (tracer_) tracer_->set_schedule(compilation.schedule);
   hosting_.guard_buffers = options.guard_buffers;
   for (const Output& output : graph.outputs()) hosting_.outputs.push_back(graph[output.node].type);
   int32_t launches = 0;
@@ -62,6 +64,8 @@ Executable::Executable(const Graph& graph, const CompileOptions& options) {
 }
 
 std::vector<Tensor> Executable::run(std::span<const Tensor* const> inputs, const RunOptions& options) const {
+  if (tracer_ && options.traces != nullptr)
+    return tracer_->trace(inputs, options, [&](const RunOptions& inspected) { return run(inputs, inspected); });
   return run_hosted(*executor_, hosting_, inputs, options);
 }
 

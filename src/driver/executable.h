@@ -9,6 +9,7 @@
 #include "backend/cpu/llvm/loaded_code.h"
 #include "driver/hosted_run.h"
 #include "driver/options.h"
+#include "driver/trace.h"
 #include "runtime/memory.h"
 
 namespace tenon {
@@ -30,6 +31,7 @@ class Executable {
   };
 
   Hosting hosting_;
+  std::optional<Tracer> tracer_;
   std::vector<uint64_t> plan_;
   Weights weights_;
   std::optional<cpu::LoadedCode> code_;

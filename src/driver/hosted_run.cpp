@@ -40,7 +40,8 @@ class HostedRun {
                              run_step,
                              options_.is_stopped ? is_stopped : nullptr,
                              options_.timeline != nullptr ? observe : nullptr,
-                             guarded_ ? relocate : nullptr};
+                             guarded_ ? relocate : nullptr,
+                             options_.inspect ? inspect : nullptr};
     runtime::Message message;
     const bool succeeded = runtime::tenon_execute(&executor, inputs, &host, &message);
     watcher_.rethrow();
@@ -86,6 +87,10 @@ class HostedRun {
 
   static bool is_stopped(void* context) { return static_cast<HostedRun*>(context)->watcher_.is_stopped(); }
   static void observe(void* context, int32_t step) { static_cast<HostedRun*>(context)->watcher_.observe(step); }
+
+  static void inspect(void* context, int32_t step, void* const* buffers, const int64_t* sizes) {
+    attempt(context, [&](HostedRun& self) { self.options_.inspect(step, buffers, sizes); });
+  }
 
   static void* relocate(void* context, const void* buffer, int64_t bytes) {
     return static_cast<HostedRun*>(context)->guarded_->copy(buffer, bytes);

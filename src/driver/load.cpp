@@ -2,6 +2,7 @@
 
 #include "driver/float_mode.h"
 #include "driver/library/loaded.h"
+#include "driver/packing.h"
 #include "onnx/import.h"
 
 namespace tenon {
@@ -12,11 +13,24 @@ void refuse_for_onnx(const lang::Options& program) {
   fail("the options 'weights', 'graph' and 'set' are for a .tn or .th file, not for an ONNX model");
 }
 
+Blueprint load_pack(const OpenPack& pack, const lang::Options& program) {
+  if (!pack.is_program()) refuse_for_onnx(program);
+  return pack.load(program);
+}
+
 }  // namespace
+
+std::optional<lang::ProgramSummary> check_program(const std::string& path, const lang::Options& program) {
+  if (lang::is_source_path(path)) return lang::check_file(path, program);
+  if (!is_pack_file(path)) return std::nullopt;
+  const OpenPack pack(path);
+  return pack.is_program() ? std::optional(pack.check(program)) : std::nullopt;
+}
 
 Blueprint load_model(const std::string& path, const lang::Options& program) {
   const DefaultFloatMode mode;
   if (lang::is_source_path(path)) return lang::load_file(path, program);
+  if (is_pack_file(path)) return load_pack(OpenPack(path), program);
   if (library::is_built_file(path)) {
     if (!program.graph.empty() || !program.constants.empty())
       fail("{} is already built, so it takes neither 'graph' nor 'set'", path);
@@ -28,6 +42,9 @@ Blueprint load_model(const std::string& path, const lang::Options& program) {
 
 Blueprint load_model(std::string_view bytes, std::shared_ptr<const void> owner, const lang::Options& program) {
   const DefaultFloatMode mode;
+  if (is_pack(bytes))
+    return load_pack({"the pack", Tensor::borrow(DType::u8, {std::ssize(bytes)}, bytes.data(), std::move(owner))},
+                     program);
   refuse_for_onnx(program);
   return onnx::import_bytes(bytes, std::move(owner));
 }

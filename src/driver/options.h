@@ -22,6 +22,8 @@ struct CompileOptions {
   std::vector<std::string> dump_after;  ///< Passes whose result is given to `dump`.
   std::function<void(const std::string& pass, const std::string& text)> dump;
 
+  bool traceable = false;  ///< Keeps what `RunOptions::traces` needs.
+
   // For tests.
   bool verify_passes = false;  ///< Runs the verifier after each pass.
   bool guard_buffers = false;  ///< Gives every buffer memory of its own that ends at an unmapped page.

@@ -23,10 +23,15 @@ struct Timeline {
   double seconds = 0;
 };
 
+struct Trace;
+
 struct RunOptions {
   Timeline* timeline = nullptr;  ///< Is filled, if given.
   /// Is asked at each turn of a loop. If it says so, or throws, the run ends with an `Error` or with what it threw.
   std::function<bool()> is_stopped;
+  std::vector<Trace>* traces = nullptr;  ///< Gets one for each plan that a traceable model runs, if given.
+  /// Is shown the buffers and the sizes of each step that has ended.
+  std::function<void(int32_t step, void* const* buffers, const int64_t* sizes)> inspect;
 };
 
 }  // namespace tenon

@@ -203,6 +203,12 @@ class Graph {
   /// The symbols that count the turns of the loops whose bodies are being written.
   Shape current_turns;
 
+  /// What the model calls its inner values. They keep no node live, and the passes drop them.
+  std::vector<Output> names;
+  /// Values that each `rewrite` keeps track of without keeping them live. One that is no longer computed becomes
+  /// invalid.
+  std::vector<NodeId> followed;
+
  private:
   std::deque<Node> nodes_;
   std::vector<Input> inputs_;

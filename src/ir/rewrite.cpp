@@ -4,6 +4,22 @@
 #include "support/error.h"
 
 namespace tenon {
+namespace {
+
+/// A pass may read through the views of a value and leave them dead. They are copied, still dead, to say how it lies.
+void follow_values(Rewriting& rewriting) {
+  const Graph& from = rewriting.from;
+  for (int32_t index = 0; index < from.size() && !from.followed.empty(); ++index) {
+    const Node& node = from[{index}];
+    NodeId& counterpart = rewriting.counterparts[index];
+    if (!counterpart.valid() && node.is_view() && rewriting.counterparts[node.operands[0].index].valid())
+      counterpart = rewriting.to.add(rewriting.carry({index}));
+  }
+  for (const NodeId id : from.followed)
+    rewriting.to.followed.push_back(id.valid() ? rewriting.counterparts[id.index] : id);
+}
+
+}  // namespace
 
 Node Rewriting::carry(NodeId id) const {
   Node node = from[id];
@@ -32,6 +48,7 @@ Graph rewrite(const Graph& graph, const Rule& rule) {
   }
   result.current_origin = nullptr;
   result.current_strict = false;
+  follow_values(rewriting);
   for (const Output& output : graph.outputs())
     result.add_output(output.name, rewriting.counterparts[output.node.index]);
   return std::move(result);

@@ -53,6 +53,7 @@ void expose(Builder& builder, const Object& value) {
 
 CheckedProgram::CheckedProgram(const std::string& path, std::string_view text, const Options& options, Mode mode)
     : options_(options), program_{.interactive = mode == Mode::interactive} {
+  if (options.sources) program_.sources = &*options.sources;
   diagnostics_.collect([&] {
     link(program_, path, text, diagnostics_);
     resolve(program_, diagnostics_);
@@ -175,9 +176,9 @@ CheckedProgram::EntryPoint& CheckedProgram::chosen() {
 }
 
 ProgramSummary CheckedProgram::summarize() {
-  ProgramSummary summary{meta_};
+  ProgramSummary summary{.meta = meta_, .imports = program_.imports};
   for (const EntryPoint* entry : candidates()) {
-    if (!options_.weights.empty()) load_weights(options_.weights, entry->expansion->parameters, *renaming_);
+    if (!options_.weights.empty()) load_weights(options_, entry->expansion->parameters, *renaming_);
     summary.graphs.push_back(summary_of(*entry));
   }
   return summary;
@@ -191,7 +192,7 @@ Graph CheckedProgram::take_graph(EntryPoint& entry) {
   if (options_.weights.empty()) {
     setup.seed = options_.seed;
   } else {
-    setup.weights = load_weights(options_.weights, entry.expansion->parameters, *renaming_);
+    setup.weights = load_weights(options_, entry.expansion->parameters, *renaming_);
   }
   if (!entry.expansion->parameters.empty()) diagnostics_.collect([&] { expand(entry, setup); });
   return std::move(std::exchange(entry.expansion, nullptr)->builder).finish();

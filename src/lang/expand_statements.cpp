@@ -9,6 +9,9 @@
 
 namespace tenon::lang {
 
+/// A value inside more assignments than this gets no name, so that names take memory in proportion to the graph.
+constexpr size_t kLongestNamedPath = 16;
+
 void Expander::define(std::string_view name, Object value) {
   if (frame_->locals.insert_or_assign(name, std::move(value)).second) frame_->order.push_back(name);
 }
@@ -73,6 +76,9 @@ void Expander::assign(const Statement& statement) {
   for (size_t at = 0; at < targets.size(); ++at) {
     if (statement.broken && has_local(targets[at].text)) continue;
     define(targets[at].text, targets.size() == 1 || value.is<Poison>() ? value : value.get<List>()->items()[at]);
+    const Value* tensor = frame_->locals.at(targets[at].text).get<Value>();
+    if (tensor != nullptr && path_.size() <= kLongestNamedPath)
+      builder.graph.names.push_back({join(path_, ".") + (path_.empty() ? "" : ".") + targets[at].text, tensor->id});
   }
 }
 

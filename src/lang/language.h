@@ -20,12 +20,19 @@ class SourceError : public Error {
   using Error::Error;
 };
 
+/// The text of a program's files, by their paths from the entry file's folder.
+using Sources = std::map<std::string, std::string>;
+
 /// What a user chooses about a program.
 struct Options {
   std::string graph;                             ///< Which one to take, if the file has several.
   std::string weights;                           ///< A file of parameters; without one, their initialisers run.
   std::map<std::string, std::string> constants;  ///< New values, as typed, for constants of the entry file.
   uint64_t seed = 0;                             ///< Of the initialisers.
+
+  // For a program that is not a folder of files.
+  std::optional<Sources> sources;                   ///< All that it may import, beside the standard library.
+  std::optional<std::vector<NamedTensor>> tensors;  ///< The content of `weights`, which then only names them.
 };
 
 /// An input, an output or a parameter.
@@ -45,6 +52,7 @@ struct GraphSummary {
 struct ProgramSummary {
   std::vector<std::pair<std::string, std::string>> meta;
   std::vector<GraphSummary> graphs;  ///< All of the entry file's, or the one that was asked for.
+  Sources imports;                   ///< The files that it imports, without the standard library.
 };
 
 /// Whether `path` ends in `.tn` or `.th`, in any letter case.

@@ -86,9 +86,11 @@ std::string Renaming::apply(const std::string& name) const {
   return name;
 }
 
-std::map<std::string, Tensor> load_weights(const std::string& path, std::span<const Parameter> parameters,
+std::map<std::string, Tensor> load_weights(const Options& options, std::span<const Parameter> parameters,
                                            const Renaming& renaming) {
-  const TensorFile file = read_tensor_file(path);
+  const std::string& path = options.weights;
+  const TensorFile file =
+      options.tensors ? TensorFile{TensorFormat::safetensors, *options.tensors} : read_tensor_file(path);
   if (file.format == TensorFormat::npy)
     fail("'{}' holds one array without a name; weights need .safetensors or .npz", path);
   std::map<std::string_view, const Tensor*> stored;

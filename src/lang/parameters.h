@@ -35,9 +35,9 @@ class Renaming {
   std::vector<std::pair<Pattern, Pattern>> rules_;
 };
 
-/// The tensor of each parameter, by its own name, from the file at `path`. Floats are converted to the declared type.
+/// The tensor of each parameter, by its own name, from the options' weights. Floats are converted to the declared type.
 /// Throws one `Error` that lists the tensors which are missing or misshapen.
-std::map<std::string, Tensor> load_weights(const std::string& path, std::span<const Parameter> parameters,
+std::map<std::string, Tensor> load_weights(const Options& options, std::span<const Parameter> parameters,
                                            const Renaming& renaming);
 
 }  // namespace tenon::lang

@@ -30,7 +30,8 @@ class Linker {
       : program_(program), diagnostics_(diagnostics), folder_(path.substr(0, path.rfind('/') + 1)) {}
 
   void add_entry(const std::string& path, std::string_view text) {
-    add(real_path(path), std::make_unique<SourceFile>(folder_, path.substr(folder_.size()), text));
+    add(program_.sources != nullptr ? path : real_path(path).string(),
+        std::make_unique<SourceFile>(folder_, path.substr(folder_.size()), text));
   }
 
  private:
@@ -91,13 +92,24 @@ class Linker {
     const fs::path name = (fs::path(importer.file->name()).parent_path() / path.text).lexically_normal();
     if (name.is_absolute()) fail("an import must be relative to the file that it is in");
     if (leaves_folder(name)) fail("an import must stay inside the entry file's folder");
+    if (program_.sources != nullptr) return import_given(name, path.span);
     const fs::path real = real_path(folder_ + name.string());
     if (leaves_folder(real.lexically_relative(real_path(folder_ + ".")))) {
       fail("an import must stay inside the entry file's folder, but a link leads this one out of it");
     }
-    if (const Module* module = reuse(real)) return module;
     const auto file = MappedFile::open(folder_ + name.string());
-    return add_import(real, std::make_unique<SourceFile>(folder_, name.string(), file->bytes()), path.span);
+    const Module* module = reuse(real);
+    if (module == nullptr)
+      module = add_import(real, std::make_unique<SourceFile>(folder_, name.string(), file->bytes()), path.span);
+    program_.imports.emplace(name, file->bytes());
+    return module;
+  }
+
+  const Module* import_given(const std::string& name, Span at) {
+    if (const Module* module = reuse(folder_ + name)) return module;
+    const auto found = program_.sources->find(name);
+    if (found == program_.sources->end()) fail("the program has no file '{}'", name);
+    return add_import(folder_ + name, std::make_unique<SourceFile>(folder_, name, found->second), at);
   }
 
   const Module* add_import(const std::string& identity, std::unique_ptr<SourceFile> file, Span at) {

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "lang/diagnostics.h"
+#include "lang/language.h"
 #include "lang/syntax.h"
 
 namespace tenon::lang {
@@ -49,6 +50,9 @@ struct Program {
   std::deque<Module> modules;              ///< The entry file is first.
   bool interactive = false;                ///< A name may be defined again, and a bare expression is a question.
   std::set<const Declaration*> recursive;  ///< Reported once by `resolve`, and never expanded.
+
+  const Sources* sources = nullptr;  ///< If given, imports are found here and not in files.
+  Sources imports;                   ///< The files that were imported.
 
   const Module& entry() const { return modules.front(); }
 };

@@ -64,6 +64,7 @@ class Drafter {
     const std::vector<const NodeProto*> waiting = import_head();
     if (waiting.empty()) {
       add_outputs();
+      name_values();
       result_.first.graph = with_plain_sizes(graph_);
       refine_outputs();
     } else {
@@ -177,6 +178,7 @@ class Drafter {
     } catch (const Unanswered& unanswered) {
       ask(unanswered, is_first ? unanswered.subject.size : handover.renamed(unanswered.subject.size));
     }
+    name_values();
     result_.first.graph = with_plain_sizes(is_first ? graph_ : handover.take(graph_));
   }
 
@@ -205,6 +207,16 @@ class Drafter {
       const Sequence items = tensors_in(datum);
       result_.first.counts.push_back(datum.index() == 0 ? kAbsent : static_cast<int>(items.size()));
       for (size_t item = 0; item < items.size(); ++item) graph_.add_output(item_name(port, item), items[item].id);
+    }
+  }
+
+  void name_values() {
+    for (const NodeProto& node : main_.nodes) {
+      for (const std::string_view name : node.outputs) {
+        const auto found = scope_.values.find(name);
+        const Value* value = found != scope_.values.end() ? std::get_if<Value>(&found->second) : nullptr;
+        if (value != nullptr) graph_.names.push_back({std::string(name), value->id});
+      }
     }
   }
 

@@ -56,6 +56,7 @@ Graph Handover::take(const Graph& graph) const {
   }
   for (const Size& symbol : symbols_) result.add_input(name(position++), {DType::f32, {0, renamed(symbol)}});
   for (const Output& output : graph.outputs()) result.add_output(output.name, output.node);
+  result.names = graph.names;
   return result;
 }
 

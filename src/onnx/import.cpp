@@ -1,5 +1,7 @@
 #include "onnx/import.h"
 
+#include <filesystem>
+#include "formats/elements.h"
 #include "formats/foreign.h"
 #include "onnx/drafting.h"
 #include "support/error.h"
@@ -26,6 +28,26 @@ Blueprint import_model(const std::string& name, std::string_view bytes, Storage 
   return blueprint_of(file);
 }
 
+void add_files(const TensorProto& tensor, Storage& storage, Files& files) {
+  const auto location = tensor.external.find("location");
+  if (!tensor.is_external || location == tensor.external.end()) return;
+  files[std::filesystem::path(location->second).lexically_normal()] = storage.external_bytes(location->second);
+}
+
+void add_files(const GraphProto& graph, Storage& storage, Files& files);
+
+void add_files(const std::vector<AttributeProto>& attributes, Storage& storage, Files& files) {
+  for (const AttributeProto& attribute : attributes) {
+    if (attribute.tensor) add_files(*attribute.tensor, storage, files);
+    if (attribute.graph) add_files(*attribute.graph, storage, files);
+  }
+}
+
+void add_files(const GraphProto& graph, Storage& storage, Files& files) {
+  for (const TensorProto& initializer : graph.initializers) add_files(initializer, storage, files);
+  for (const NodeProto& node : graph.nodes) add_files(node.attributes, storage, files);
+}
+
 }  // namespace
 
 Blueprint import_file(const std::string& path) {
@@ -35,6 +57,27 @@ Blueprint import_file(const std::string& path) {
 
 Blueprint import_bytes(std::string_view bytes, std::shared_ptr<const void> owner) {
   return import_model("the model", bytes, Storage(std::move(owner)));
+}
+
+Files external_files(const std::string& path) {
+  const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
+  try {
+    const ModelProto model = recognise(file->bytes());
+    Storage storage(path, file);
+    Files files;
+    add_files(model.graph, storage, files);
+    for (const FunctionProto& function : model.functions) {
+      add_files(function.body, storage, files);
+      add_files(function.defaults, storage, files);
+    }
+    return files;
+  } catch (const Error& error) {
+    fail("{}: {}", path, error.what());
+  }
+}
+
+Blueprint import_bundle(const std::string& name, const Tensor& model, Files files) {
+  return import_model(name, bytes_of(model), Storage(model, std::move(files)));
 }
 
 }  // namespace tenon::onnx

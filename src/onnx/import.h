@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include <map>
 #include "ir/blueprint.h"
 
 namespace tenon::onnx {
@@ -15,5 +16,14 @@ Blueprint import_file(const std::string& path);
 
 /// A serialised model. Its constants lie in `bytes`, which `owner` keeps alive.
 Blueprint import_bytes(std::string_view bytes, std::shared_ptr<const void> owner);
+
+/// The bytes of files, by their normal paths from a model's folder.
+using Files = std::map<std::string, Tensor>;
+
+/// The files of external data that the model at `path` refers to, in any of its graphs and functions.
+Files external_files(const std::string& path);
+
+/// The model whose bytes are `model`, with its external data in `files`. Messages call it `name`.
+Blueprint import_bundle(const std::string& name, const Tensor& model, Files files);
 
 }  // namespace tenon::onnx

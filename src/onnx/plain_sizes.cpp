@@ -131,6 +131,9 @@ Graph simplified(const Graph& graph, const std::vector<Substitution>& outer) {
   }
   result.current_origin = nullptr;
   for (const Output& output : graph.outputs()) result.add_output(output.name, moved[output.node.index]);
+  for (const auto& [name, id] : graph.names) {
+    if (moved[id.index].valid()) result.names.push_back({name, moved[id.index]});
+  }
   return result;
 }
 

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <filesystem>
 
+#include "formats/elements.h"
 #include "formats/foreign.h"
 #include "ir/complex.h"
 #include "ops/small_types.h"
@@ -113,7 +114,8 @@ Tensor Storage::read(const TensorProto& proto) {
 
 bool Storage::is_intact() const {
   const auto is_unchanged = [](const auto& entry) { return entry.second->is_unchanged(); };
-  return (!file_ || file_->is_unchanged()) && std::ranges::all_of(external_, is_unchanged);
+  return (!bundle_ || bundle_->model.is_intact()) && (!file_ || file_->is_unchanged()) &&
+         std::ranges::all_of(external_, is_unchanged);
 }
 
 Value Storage::constant(Graph& graph, const TensorProto& proto) {
@@ -127,6 +129,8 @@ Tensor Storage::read_stored(const TensorProto& proto) {
   if (proto.is_external) return read_external(proto);
   if (!proto.raw) return from_list(proto);
   check_length(proto, proto.raw->size());
+  if (bundle_ && !proto.raw->empty())
+    return bundle_->model.part(proto.raw->data() - bytes_of(bundle_->model).data(), dtype, extents);
   return file_ ? Tensor::in_file(dtype, extents, proto.raw->data(), file_)
                : Tensor::borrow(dtype, extents, proto.raw->data(), owner_);
 }
@@ -135,18 +139,25 @@ Tensor Storage::read_external(const TensorProto& proto) {
   const auto [dtype, extents] = stored_form(proto);
   const auto location = proto.external.find("location");
   if (location == proto.external.end()) fail("its data is external, but has no location");
-  const std::shared_ptr<const MappedFile>& file = open_external(location->second);
+  const Tensor file = external_bytes(location->second);
   const uint64_t offset = external_number(proto, "offset").value_or(0);
   // Some writers put a length of 0 for one that they leave to the tensor's size.
   uint64_t length = external_number(proto, "length").value_or(0);
   if (length == 0) length = byte_count(dtype, extents);
   check_length(proto, length);
-  const std::string_view bytes = file->bytes();
+  const std::string_view bytes = bytes_of(file);
   if (offset > bytes.size() || length > bytes.size() - offset) {
     fail("it needs {} bytes from offset {} of '{}', which has only {} and may be truncated", length, offset,
          location->second, bytes.size());
   }
-  return Tensor::in_file(dtype, extents, bytes.data() + offset, file);
+  return file.part(static_cast<int64_t>(offset), dtype, extents);
+}
+
+Tensor Storage::external_bytes(std::string_view location) {
+  if (!bundle_) return content_of(open_external(location));
+  const auto found = bundle_->files.find(fs::path(location).lexically_normal());
+  if (found == bundle_->files.end()) fail("its external data '{}' is not among the files that came with it", location);
+  return found->second;
 }
 
 const std::shared_ptr<const MappedFile>& Storage::open_external(std::string_view location) {

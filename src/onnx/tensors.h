@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 
+#include <optional>
 #include "ir/tensor.h"
 #include "onnx/proto.h"
 #include "ops/value.h"
@@ -22,6 +23,11 @@ class Storage {
   /// For a model in memory that `owner` keeps alive. It can have no external data.
   explicit Storage(std::shared_ptr<const void> owner) : owner_(std::move(owner)) {}
 
+  /// For a model whose bytes are `model`, and whose external data is in `files`, by their normal paths.
+  Storage(Tensor model, std::map<std::string, Tensor> files) : bundle_({std::move(model), std::move(files)}) {}
+
+  /// The bytes of the file of external data at `location`, or an `Error` if the model may not read it.
+  Tensor external_bytes(std::string_view location);
   /// The tensor that `proto` describes, or an `Error` if its sizes and data disagree.
   Tensor read(const TensorProto& proto);
   /// The same as a value in `graph`. A large one of 4 or 2 bits stays packed, and is unpacked where it is read.
@@ -30,6 +36,11 @@ class Storage {
   bool is_intact() const;
 
  private:
+  struct Bundle {
+    Tensor model;
+    std::map<std::string, Tensor> files;
+  };
+
   Tensor read_stored(const TensorProto& proto);
   Tensor read_external(const TensorProto& proto);
   const std::shared_ptr<const MappedFile>& open_external(std::string_view location);
@@ -37,6 +48,7 @@ class Storage {
   std::string path_;
   std::shared_ptr<const MappedFile> file_;
   std::shared_ptr<const void> owner_;
+  std::optional<Bundle> bundle_;
   std::map<std::string_view, std::shared_ptr<const MappedFile>> external_;
 };
 

@@ -37,6 +37,9 @@ class Lowering {
       to_.add_output(output.name, whole(output.node).id);
     }
     mark_as({});
+    for (const auto& [name, id] : from_.names) {
+      if (live[id.index] && !has_complex_type(id)) to_.names.push_back({name, parts_[id.index].real.id});
+    }
     return std::move(to_);
   }
 

@@ -75,6 +75,7 @@ Graph specialize(const Graph& graph, const Assumptions& assumptions) {
     }
   }
   for (const Output& output : graph.outputs()) result.add_output(output.name, output.node);
+  result.names = graph.names;
   return result;
 }
 

@@ -28,6 +28,8 @@ typedef struct {
   void (*observe)(void* context, int32_t step);
   /// Optional. Gives other memory, with the same content, for a buffer that is not an output.
   void* (*relocate)(void* context, const void* buffer, int64_t bytes);
+  /// Optional. Is shown the buffers and the sizes of each step that has succeeded.
+  void (*inspect)(void* context, int32_t step, void* const* buffers, const int64_t* sizes);
 } Host;
 
 /// The working memory of one program.

@@ -53,6 +53,8 @@ static bool do_step(Run* run, const Instruction* instruction) {
                                               run->workspace->given_sizes) ||
                                    tenon_report(run->message, kHostFailed, "a step of the host failed");
   if (host->observe != NULL) host->observe(host->context, -1);
+  if (succeeded && host->inspect != NULL)
+    host->inspect(host->context, instruction->step, run->workspace->given_buffers, run->workspace->given_sizes);
   return succeeded;
 }
 

@@ -1,0 +1,192 @@
+#include "driver/compare/replay.h"
+
+#include <algorithm>
+#include <set>
+
+#include "driver/float_mode.h"
+#include "driver/model.h"
+#include "reference/interpreter.h"
+#include "support/error.h"
+#include "support/parallel.h"
+
+namespace tenon {
+namespace {
+
+/// Narrowing compiles once for each node that it tries.
+constexpr size_t kMostTrials = 48;
+
+std::map<NodeId, std::string> names_in(const Graph& graph, std::map<NodeId, std::string> names = {}) {
+  for (const auto& [name, id] : graph.names) names.emplace(id, name);
+  for (const auto& [name, id] : graph.outputs()) names.emplace(id, name);
+  for (const Input& input : graph.inputs()) names.emplace(input.node, input.name);
+  return names;
+}
+
+void do_both(int threads, const std::function<void()>& first, const std::function<void()>& second) {
+  parallel_for(2, threads, [&](size_t job) {
+    const DefaultFloatMode mode;
+    (job == 0 ? first : second)();
+  });
+}
+
+/// The value of a node when the graph is compiled to end there.
+Tensor compile_up_to(NodeId id, const Trace& trace, CompileOptions options) {
+  Graph graph = *trace.graph;
+  graph.followed.clear();
+  for (size_t position = 0; position < graph.outputs().size(); ++position) graph.set_output(position, id);
+  std::vector<NamedTensor> feeds;
+  for (const Input& input : graph.inputs()) feeds.push_back({input.name, trace.inputs[feeds.size()]});
+  options.dims.clear();
+  options.dump = nullptr;
+  return Model(std::move(graph), options).run(feeds)[0];
+}
+
+}  // namespace
+
+Replay::Replay(const Trace& trace, const std::vector<Tensor>& inputs, const Tolerance& tolerance, int threads)
+    : trace_(trace),
+      graph_(*trace.graph),
+      tolerance_(tolerance),
+      is_against_saved_(false),
+      names_(names_in(graph_)),
+      non_finite_(graph_) {
+  const auto keep = [&](NodeId id, std::span<const Tensor>, Tensor& value) {
+    if (trace.values.contains(id)) expected_[id] = value;
+  };
+  const auto expect_values = [&] {
+    try {
+      interpret(graph_, inputs, {}, keep);
+    } catch (const Error& error) {
+      fail("compiled code ran to the end, but the interpreter did not: {}", error.what());
+    }
+  };
+  Values from_compiled;
+  do_both(threads, expect_values, [&] { from_compiled = interpret_from(trace.values, trace.values, &non_finite_); });
+  measure(from_compiled, {});
+}
+
+Replay::Replay(const Trace& trace, Values saved, const std::map<NodeId, std::string>& names, const Tolerance& tolerance,
+               int threads)
+    : trace_(trace),
+      graph_(*trace.graph),
+      tolerance_(tolerance),
+      is_against_saved_(true),
+      names_(names_in(graph_, names)),
+      expected_(std::move(saved)),
+      non_finite_(graph_) {
+  Values wanted = trace.values;
+  wanted.insert(expected_.begin(), expected_.end());
+  Values from_compiled;
+  Values from_saved;
+  do_both(
+      threads, [&] { from_saved = interpret_from(expected_, expected_); },
+      [&] { from_compiled = interpret_from(trace.values, wanted, &non_finite_); });
+  measure(from_compiled, from_saved);
+}
+
+Replay::Values Replay::interpret_from(const Values& pins, const Values& wanted, NonFiniteValues* non_finite) const {
+  Values found;
+  const auto visit = [&](NodeId id, std::span<const Tensor> operands, Tensor& value) {
+    if (wanted.contains(id)) found[id] = value;
+    const auto pin = pins.find(id);
+    const bool fits =
+        pin != pins.end() && pin->second.dtype() == value.dtype() && pin->second.extents() == value.extents();
+    if (non_finite != nullptr) non_finite->see(id, operands, value, fits ? &pin->second : nullptr);
+    if (fits) value = pin->second;
+  };
+  try {
+    interpret(graph_, trace_.inputs, {}, visit);
+  } catch (const Error&) {
+    // A pin that is wrong, such as an index out of range, can end the pass. It has been found by then.
+    return found;
+  }
+  return found;
+}
+
+void Replay::measure(const Values& from_compiled, const Values& from_saved) {
+  for (const auto& [id, stored] : trace_.values) {
+    if (from_compiled.contains(id)) compiled_errors_[id] = deviation_of(stored, from_compiled.at(id), tolerance_);
+  }
+  for (const auto& [id, expected] : expected_) {
+    const bool is_stored = trace_.values.contains(id);
+    if (!is_stored && !from_compiled.contains(id)) continue;
+    const Tensor& actual = (is_stored ? trace_.values : from_compiled).at(id);
+    ComparedValue value{site_of(id), actual.dtype(), actual.extents(), is_stored,
+                        deviation_of(actual, expected, tolerance_)};
+    if (from_saved.contains(id)) {
+      value.own = deviation_of(from_saved.at(id), expected, tolerance_);
+    } else if (compiled_errors_.contains(id)) {
+      value.own = compiled_errors_[id];
+    }
+    compared_[id] = std::move(value);
+  }
+}
+
+Site Replay::site_of(NodeId id) const {
+  const Node& node = graph_[id];
+  const auto name = names_.find(id);
+  return {name != names_.end() ? name->second : "", node.origin ? *node.origin : Source{name_of(node)}};
+}
+
+std::vector<NodeId> Replay::stretch_to(NodeId id, const Values& pins) const {
+  std::vector<bool> varies(id.index + 1);
+  for (int32_t index = 0; index <= id.index; ++index) {
+    const Node& node = graph_[{index}];
+    varies[index] = node.op == Op::input ||
+                    std::ranges::any_of(node.operands, [&](NodeId operand) -> bool { return varies[operand.index]; });
+  }
+  std::vector<NodeId> stretch;
+  std::set<const Source*> seen;
+  for (std::set<NodeId, std::greater<>> pending = {id}; !pending.empty();) {
+    const NodeId next = pending.extract(pending.begin()).value();
+    const Node& node = graph_[next];
+    if (!node.control && seen.insert(node.origin.get()).second) stretch.push_back(next);
+    for (const NodeId operand : node.operands) {
+      if (varies[operand.index] && graph_[operand].op != Op::input && !pins.contains(operand)) pending.insert(operand);
+    }
+  }
+  std::ranges::reverse(stretch);
+  return stretch;
+}
+
+void Replay::narrow(NodeId id, const CompileOptions& options, Difference& difference) const {
+  difference.blame = Blame::compiled;
+  difference.culprit = site_of(id);
+  difference.error = compiled_errors_.at(id);
+  Values trials;
+  for (const NodeId step : stretch_to(id, trace_.values)) {
+    difference.stretch.push_back(site_of(step));
+    if (step != id && trials.size() < kMostTrials) trials[step] = {};
+  }
+  if (trials.empty()) return;
+  for (const auto& [step, expected] : interpret_from(trace_.values, trials)) {
+    const Deviation error = deviation_of(compile_up_to(step, trace_, options), expected, tolerance_);
+    if (error.is_within()) continue;
+    difference.culprit = site_of(step);
+    difference.error = error;
+    return;
+  }
+}
+
+std::optional<Difference> Replay::first_difference(const CompileOptions& options) const {
+  const auto first = std::ranges::find_if(compared_, [&](const auto& entry) {
+    return !entry.second.total.is_within() || (!is_against_saved_ && !entry.second.own.is_within());
+  });
+  if (first == compared_.end()) return std::nullopt;
+  const auto& [id, value] = *first;
+  Difference difference{.value = value, .culprit = value.site, .error = value.total};
+  const auto faulty =
+      std::ranges::find_if(compiled_errors_, [](const auto& entry) { return !entry.second.is_within(); });
+  if (faulty != compiled_errors_.end() && (faulty->first == id || (faulty->first < id && value.own.is_within()))) {
+    narrow(faulty->first, options, difference);
+    return difference;
+  }
+  for (const NodeId step : stretch_to(id, expected_)) difference.stretch.push_back(site_of(step));
+  if (!value.own.is_within()) {
+    difference.blame = Blame::meaning;
+    difference.error = value.own;
+  }
+  return difference;
+}
+
+}  // namespace tenon
