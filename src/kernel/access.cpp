@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdlib>
+
 #include "support/hash.h"
 
 namespace tenon::kernel {

@@ -3,8 +3,8 @@
 
 #include <optional>
 #include <set>
-
 #include <vector>
+
 #include "kernel/vectors.h"
 
 namespace tenon::kernel {

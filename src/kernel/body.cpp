@@ -1,9 +1,9 @@
 #include "kernel/body.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
-#include <set>
 #include "plan/rows.h"
 #include "support/error.h"
 #include "support/hash.h"
@@ -26,6 +26,7 @@ constexpr int64_t kCostliestParts = 256;
 
 /// Whether the node sums a window's elements times weights, or sums such sums.
 bool is_filter(const Graph& graph, const Node& sum) {
+  if (sum.strict) return false;
   const Node* terms = &sum;
   while (terms->is_view() || (terms->op == Op::reduce && terms->function == Function::add))
     terms = &graph.operand(*terms);
@@ -170,7 +171,7 @@ Reg Body::unroll(const Node& node, Position position) {
   const bool filters = is_filter(graph_, node);
   unrolled_ *= length;
   // Only a sum changes by starting from its identity: it turns -0 into 0.
-  Reg total = node.function == Function::add && !filters ? k_.constant(node.type.dtype, 0) : Reg{};
+  Reg total = node.function == Function::add ? k_.constant(node.type.dtype, 0) : Reg{};
   for (int64_t step = 0; step < length; ++step) {
     position[node.axis()] = step;
     if (!total.valid()) {
@@ -198,6 +199,7 @@ Reg Body::accumulate(const Node& node, const Position& position) {
     Body inner = *this;
     Position source = position;
     source[axis] = k_.index(k_.value(step), length);
+    if (is_filter(graph_, node)) return inner.add_taps(node.operands[0], source, total);
     const Reg left = inner.evaluate(node.operands[0], source);
     if (!product) return k_.apply(function, node.strict ? Regs{left, total} : Regs{total, left});
     Position other(position.begin(), position.begin() + (graph_.operand(node, 1).type.rank() - 2));

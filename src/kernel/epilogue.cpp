@@ -1,6 +1,7 @@
 #include "kernel/epilogue.h"
 
 #include <algorithm>
+
 #include "plan/rows.h"
 
 namespace tenon::kernel {

@@ -1,6 +1,5 @@
 // The text form of a kernel.
 #include <fmt/core.h>
-
 #include <iterator>
 
 #include "kernel/kernel.h"

@@ -120,6 +120,13 @@ def test_small_groups_go_along_the_lanes(cli, groups, inputs, filters):
         assert "gather" not in kernels_of(cli, model, target)
 
 
+def test_a_filter_has_the_same_bits_unrolled_and_as_a_loop():
+    model = model_of("(float[1, 24, 40] x, float[24, 1, taps] k) => (float[] y) { y = Conv<group = 24>(x, k) }")
+    feeds = {"x": noise(1, 24, 40), "k": noise(24, 1, 7)}
+    unrolled = tenon.compile(model, dims={"taps": 7}).run(feeds)["y"]
+    assert unrolled.tobytes() == tenon.compile(model).run(feeds)["y"].tobytes()
+
+
 def test_a_nan_stays_in_its_group():
     model = model_of("(float[1, 32, 3, 3] x) => (float[] y) { y = Conv<group = 8>(x, k) }", k=noise(32, 4, 3, 3))
     x = noise(1, 32, 3, 3)

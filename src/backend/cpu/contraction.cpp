@@ -2,8 +2,8 @@
 // the epilogue is one rolled loop over those of a tile, which keeps the code small and lets its stores overlap the
 // next.
 #include <algorithm>
-
 #include <numeric>
+
 #include "backend/cpu/generators.h"
 #include "backend/cpu/tile.h"
 #include "kernel/epilogue.h"

@@ -1,9 +1,9 @@
 // The loop generator.
 #include <algorithm>
 #include <bit>
+#include <optional>
 #include <utility>
 
-#include <optional>
 #include "backend/cpu/generators.h"
 #include "backend/cpu/ordered_rows.h"
 #include "kernel/body.h"
@@ -33,6 +33,10 @@ bool has_node(const Graph& graph, const std::function<bool(const Node&)>& test) 
     if (test(graph[{index}])) return true;
   }
   return false;
+}
+
+bool has_window(const Graph& graph) {
+  return has_node(graph, [](const Node& node) { return node.op == Op::window; });
 }
 
 /// The terms of the reductions across rows behind each element, if they are taken one inside another.
@@ -100,8 +104,7 @@ class LoopGenerator {
   Kernel run() {
     const bool in_order = std::ranges::any_of(early_, [&](NodeId id) { return needs_order(graph_[id]); });
     slides_ = !in_order && inner_.size() == 1 && !outer_.empty() && outer_.back() != 1 &&
-              at_most(inner_[0], kTaskElements) == Truth::yes &&
-              has_node(graph_, [](const Node& node) { return node.op == Op::window; });
+              at_most(inner_[0], kTaskElements) == Truth::yes && has_window(graph_);
     if (slides_) {
       slide();
     } else {
@@ -338,8 +341,7 @@ Kernel generate_loops(const Unit& unit, const Target& target) {
   while (last > 0 && shape[last] == 1) --last;
   const bool long_rows =
       shape.empty() || (mod(shape[last], target.lanes()) == 0 && at_most(32, shape[last]) == Truth::yes);
-  const bool slides = has_node(unit.graph, [](const Node& node) { return node.op == Op::window; }) && !shape.empty() &&
-                      at_most(target.lanes(), shape[last]) == Truth::yes;
+  const bool slides = has_window(unit.graph) && !shape.empty() && at_most(target.lanes(), shape[last]) == Truth::yes;
   for (int split = 0; split < last && !long_rows && !slides; ++split) {
     Kernel kernel = LoopGenerator(unit, target, early, split).run();
     if (!is_scattered(kernel)) return kernel;

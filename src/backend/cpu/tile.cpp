@@ -1,5 +1,7 @@
 #include "backend/cpu/tile.h"
 
+#include <algorithm>
+
 #include "ops/linear.h"
 
 namespace tenon::cpu {
