@@ -2,6 +2,7 @@
 
 import json
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -130,15 +131,31 @@ def test_branches_loops_and_sizes_that_depend_on_data(cli):
         assert_same(library.run({"x": x, "turns": turns, "flip": flip}), {"y": y, "counts": np.arange(turns)})
 
 
-def test_what_needs_the_interpreter_is_refused_by_name(cli):
-    Path("model.onnx").write_bytes(model_of("(float[2, 3] x) => (float[2, 3] y) { [gate] y = Softmax(x) }"))
-    message = cli.refusal("build", "model.onnx", "-o", "libm.so", "--backend", "reference")
-    assert "cpu back end" in message
-    Path("model.onnx").write_bytes(
-        model_of("(float[2, 3] x, int64[1] axes) => (float[?, ?, ?] y) { [gate] y = Unsqueeze(x, axes) }")
-    )
-    assert "gate" in cli.refusal("build", "model.onnx", "-o", "libm.so")
+@pytest.mark.parametrize(
+    ("graph", "options", "cause"),
+    [
+        ("(float[2, 3] x) => (float[2, 3] y) { [gate] y = Softmax(x) }", ["--disable-pass", "decompose"], "'gate'"),
+        ("(float[2, 3] x, int64[1] axes) => (float[?, ?, ?] y) { [gate] y = Unsqueeze(x, axes) }", [], "'gate'"),
+        ("(float[2] x) => (seq(float[2]) y) { y = SequenceConstruct(x) }", [], "'y' is sequence"),
+        ("(float[2] x) => (float[2] y) { y = Neg(x) }", ["--backend", "reference"], "cpu back end"),
+    ],
+    ids=["fallback", "jit", "sequence", "reference"],
+)
+def test_what_needs_tenon_at_run_time_is_refused_by_name(cli, graph, options, cause):
+    Path("model.onnx").write_bytes(model_of(graph))
+    assert cause in cli.refusal("build", "model.onnx", "-o", "libmodel.so", *options)
     assert os.listdir() == ["model.onnx"]
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="the library says that it is for x86-64")
+def test_a_library_of_the_first_version_opens(tmp_path):
+    output_of("cc", Path(__file__).with_name("library_version_1.c"), "-shared", "-fPIC", "-o", tmp_path / "libneg.so")
+    library = tenon.compile(tmp_path / "libneg.so")
+    assert repr(library.inputs + library.outputs) == "[<Port x: f32[n]>, <Port y: f32[n]>]"
+    assert "negate" in library.plan()
+    assert library.run({"x": [1.0, -2.0]})["y"].tolist() == [-1, 2]
+    with pytest.raises(tenon.Error, match="x must be a vector"):
+        library.run({"x": [[1.0]]})
 
 
 def test_the_same_model_gives_the_same_bytes(cli, built, tmp_path):

@@ -30,7 +30,7 @@ constexpr size_t kWeightsHeaderBytes = 4096;
 std::string model_name(const BuildOptions& build) {
   const fs::path path = build.path;
   if (build.form == Form::program) return path.filename();
-  const std::string stem = path.stem();
+  std::string stem = path.stem();
   return stem.starts_with("lib") && stem != "lib" ? stem.substr(3) : stem;
 }
 
@@ -77,7 +77,7 @@ std::string identity_of(const Contents& contents, const std::string& stamp) {
 }
 
 std::string compile_c(const Toolchain& toolchain, const std::string& source) {
-  const std::string object = toolchain.path(fs::path(source).stem().string() + ".o");
+  std::string object = toolchain.path(fs::path(source).stem().string() + ".o");
   toolchain.run({"-std=gnu11", "-O2", "-fPIC", "-ffp-contract=off", "-fno-lto", "-w", "-I", toolchain.path(""), "-c",
                  source, "-o", object});
   return object;
@@ -86,7 +86,7 @@ std::string compile_c(const Toolchain& toolchain, const std::string& source) {
 /// The library or the program, in the toolchain's folder.
 std::string link(const Toolchain& toolchain, std::vector<std::string> objects, const BuildOptions& build,
                  const Target& target) {
-  const std::string linked = toolchain.path("linked");
+  std::string linked = toolchain.path("linked");
   if (build.form == Form::archive) {
     cpu::write_archive(linked, objects);
     return linked;

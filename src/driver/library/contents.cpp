@@ -56,13 +56,19 @@ class ContentsCompiler {
   Contents run(const std::vector<Target>& targets, Runs runs) {
     const Assumptions usual = usual_assumptions(graph_);
     const Assumptions general = general_assumptions(graph_, usual, runs);
-    const bool has_general = general.symbols != usual.symbols || general.defaulted != usual.defaulted;
+    bool has_general = general.symbols != usual.symbols || general.defaulted != usual.defaulted;
     for (const Target& target : targets) {
       contents_.description.targets.push_back(target.name);
       contents_.targets.push_back({target.name});
       options_.target = target.name;
       add_plan(usual);
-      if (has_general) add_plan(general);
+      try {
+        if (has_general) add_plan(general);
+      } catch (const Error&) {
+        // A default that has become an input may leave a node to the interpreter, which need not stop usual runs.
+        if (runs == Runs::any || contents_.targets.size() > 1) throw;
+        has_general = false;
+      }
     }
     for (const Input& input : graph_.inputs())
       add_rule(input, !usual.defaulted.contains(input.name), has_general && !general.defaulted.contains(input.name));

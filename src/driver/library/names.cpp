@@ -42,7 +42,7 @@ std::string c_words(std::string_view text) {
 }
 
 std::string c_prefix(std::string_view name) {
-  const std::string words = c_words(name);
+  std::string words = c_words(name);
   if (words.empty()) return "model";
   const bool is_taken = std::ranges::count(kTaken, words) > 0 || upper_case(words + '_').starts_with("TENON_");
   return is_taken || is_digit(words[0]) ? "model_" + words : words;

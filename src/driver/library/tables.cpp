@@ -75,7 +75,7 @@ class TableWriter {
 
   /// Has the assembler copy the bytes into a section, which is far faster than compiling them, and gives their name.
   std::string embed(std::string_view bytes, std::string_view section, int alignment) {
-    const std::string name = fmt::format("tenon_data{}", embedded_++);
+    std::string name = fmt::format("tenon_data{}", embedded_++);
     const std::string assembly = fmt::format(".pushsection {}\n.balign {}\n{}:\n.incbin {}\n.popsection", section,
                                              alignment, name, c_literal(toolchain_.write(name, bytes)));
     text_ += fmt::format("__asm__({});\nHIDDEN const char {}[];\n", c_literal(assembly), name);
