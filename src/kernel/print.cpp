@@ -1,5 +1,6 @@
 // The text form of a kernel.
 #include <fmt/core.h>
+
 #include <iterator>
 
 #include "kernel/kernel.h"
