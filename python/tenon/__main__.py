@@ -1,5 +1,6 @@
 """The `tenon` command, which is the same code as the native executable."""
 
+import contextlib
 import os
 import signal
 import sys
@@ -12,7 +13,13 @@ def main() -> int:
     # Python acts on signals only between its own instructions, so Ctrl-C would go unheeded.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    return _core.run_command([b"tenon", *map(os.fsencode, sys.argv[1:])])
+    status = _core.run_command([b"tenon", *map(os.fsencode, sys.argv[1:])])
+    if sys.argv[1:] == ["doctor"]:
+        from tenon import _doctor
+
+        with contextlib.suppress(BrokenPipeError):
+            os.write(sys.stdout.fileno(), os.fsencode(_doctor.report()))
+    return status
 
 
 if __name__ == "__main__":

@@ -16,5 +16,6 @@ void emit_command(Parser& parser);
 void expr_command(Parser& parser);
 void fmt_command(Parser& parser);
 void repl_command(Parser& parser);
+void doctor_command(Parser& parser);
 
 }  // namespace tenon::cli

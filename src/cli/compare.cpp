@@ -8,6 +8,7 @@
 #include "cli/inputs.h"
 #include "driver/feeds.h"
 #include "formats/tensor_file.h"
+#include "support/display.h"
 #include "support/error.h"
 
 namespace tenon::cli {
@@ -82,8 +83,8 @@ void compare_command(Parser& parser) {
   const Comparison comparison =
       with_progress("comparing", [&] { return compare_model(blueprint, arguments.options, feeds, criteria); });
   if (!comparison.unmatched.empty())
-    note(fmt::format("note: {} holds {}, which Tenon does not compute for any output", against,
-                     quoted_list(comparison.unmatched)));
+    note(fmt::format("note: left out {} of {} that no output of Tenon's is computed from, such as '{}'",
+                     counted(std::ssize(comparison.unmatched), "array"), against, comparison.unmatched[0]));
   print(json ? comparison_json(comparison) : comparison_text(comparison, lists_all ? Listing::all : Listing::outputs));
   give_verdict(comparison);
 }

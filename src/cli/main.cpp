@@ -36,6 +36,7 @@ constexpr Command kCommands[] = {
     {"emit", "Show a model at one stage of compilation", emit_command},
     {"fmt", "Rewrite source files in the standard layout", fmt_command},
     {"repl", "Evaluate the language line by line", repl_command},
+    {"doctor", "Check the installation, and say how to get what is missing", doctor_command},
 };
 
 std::string overview() {

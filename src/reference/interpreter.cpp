@@ -112,7 +112,7 @@ std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs
   std::vector<Tensor> values(graph.size());
   for (int32_t index = 0; index < graph.size(); ++index) {
     const Node& node = graph[{index}];
-    if (live[index] && node.op == Op::result && visit) visit({index}, {}, values[index]);
+    if (live[index] && node.op == Op::result && visit) visit({index}, {}, symbols, values[index]);
     if (!live[index] || node.op == Op::result) continue;
     std::vector<Tensor> operands;
     for (const NodeId operand : node.operands) operands.push_back(values[operand.index]);
@@ -121,7 +121,7 @@ std::vector<Tensor> interpret(const Graph& graph, std::span<const Tensor> inputs
       check_requirements(pending, symbols);
     } else {
       values[index] = node.op == Op::input ? inputs[node.integers[0]] : interpret_located(node, operands, symbols);
-      if (visit) visit({index}, operands, values[index]);
+      if (visit) visit({index}, operands, symbols, values[index]);
     }
     for (const NodeId operand : node.operands) {
       if (!is_output[operand.index] && users[operand.index].back().index == index) values[operand.index] = {};

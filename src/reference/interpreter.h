@@ -10,7 +10,8 @@
 namespace tenon {
 
 /// Is shown each value as it is computed, and may replace it by another of the same type and sizes.
-using Visitor = std::function<void(NodeId id, std::span<const Tensor> operands, Tensor& value)>;
+using Visitor =
+    std::function<void(NodeId id, std::span<const Tensor> operands, const SymbolValues& symbols, Tensor& value)>;
 
 /// The graph's outputs for `inputs`, given in the graph's order. Symbols that `symbols` lacks take their values from
 /// the inputs' sizes. Throws an `Error` that names the node if a requirement or an index fails.

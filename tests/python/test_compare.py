@@ -118,7 +118,13 @@ def test_a_transformer_has_values_in_each_layer(cli):
     assert report["difference"] is None
 
 
-def test_a_branch_and_a_loop_count_as_one_node(cli):
+@pytest.mark.parametrize("example", ["transformer.tn", "cnn.tn"])
+def test_the_plan_is_the_one_that_a_run_gets(cli, example):
+    arguments = [EXAMPLES / example, "--dump-after", "fuse", "--dump-after", "reuse-memory"]
+    assert cli("compare", *arguments).stderr == cli("run", *arguments).stderr
+
+
+def test_a_branch_is_looked_into(cli):
     def block(nodes, inputs, outputs):
         return helper.make_graph(nodes, "block", inputs, outputs)
 
@@ -134,16 +140,18 @@ def test_a_branch_and_a_loop_count_as_one_node(cli):
             "which",
             "chosen",
             then_branch=block([node("MatMul", "x ones", "sum")], [], [rows("sum")]),
-            else_branch=block([node("Abs", "x", "size")], [], [rows("size")]),
+            else_branch=block([node("Sqrt", "x", "size")], [], [rows("size")]),
         ),
         node("Neg", "chosen", "start"),
         helper.make_node("Loop", ["turns", "", "start"], ["y"], body=body),
     ]
     save_model(nodes, [rows("x"), port("which", "?", []), port("turns", "i8", [])], [rows("y")], {"ones": ONES})
-    np.savez("other.npz", x=CANCELLING, which=False, turns=3)
+    np.savez("other.npz", x=ONES, which=False, turns=3)
     assert {"start", "y"} <= by_name(compare(cli, "model.onnx", "-i", "other.npz")).keys()
     np.savez("sum.npz", x=CANCELLING, which=True, turns=3)
-    assert compare(cli, "model.onnx", "-i", "sum.npz", status=1)["difference"]["node"] == "node 'chosen_node' (If)"
+    assert compare(cli, "model.onnx", "-i", "sum.npz", status=1)["difference"]["node"] == "node 'sum_node' (MatMul)"
+    np.savez("nan.npz", x=-ONES, which=False, turns=3)
+    assert compare(cli, "model.onnx", "-i", "nan.npz", status=1)["births"][0]["node"] == "node 'size_node' (Sqrt)"
 
 
 def test_sizes_that_depend_on_data(cli):

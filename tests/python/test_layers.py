@@ -26,6 +26,7 @@ MAY_INCLUDE = {
     "train": ["dist"],
     "generate": ["dist"],
     "cli": ["generate", "train"],
+    "capi": ["cli"],
 }
 LLVM_FOLDER = Path("backend/cpu/llvm")
 

@@ -199,5 +199,5 @@ def test_what_cannot_be_packed_leaves_no_file(cli):
     assert "a pack already" in cli.refusal("pack", FIXTURE, "-o", "out.tnpack")
     assert "-o model.tnpack" in cli.refusal("pack", source, status=2)
     assert not Path("out.tnpack").exists()
-    cli.refusal("pack", dense_model(), "-o", "model.onnx")
+    assert "overwrite" in cli.refusal("pack", dense_model(), "-o", "model.onnx", status=2)
     onnx.load("model.onnx")

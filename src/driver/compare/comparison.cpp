@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 
+#include <tuple>
 #include "driver/compare/replay.h"
 #include "driver/compilation.h"
 #include "driver/float_mode.h"
@@ -155,6 +156,10 @@ class Comparer {
     }
     birth.site = replay->site_of(cause.node);
     birth.detail = cause.detail;
+    if (const std::optional<Comparison> inner = replay->look_inside(cause.node, options_)) {
+      const auto within = std::ranges::find(inner->births, birth.kind, &Birth::kind);
+      if (within != inner->births.end()) std::tie(birth.site, birth.detail) = std::tie(within->site, within->detail);
+    }
     result_.births.push_back(std::move(birth));
     return {replay, cause.node};
   }

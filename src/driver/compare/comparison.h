@@ -74,8 +74,9 @@ struct Comparison {
   std::vector<std::string> unmatched;  ///< Saved values that the model lacks, or that no output needs.
 };
 
-/// Compiles the model as `options` say, runs it once, and compares what each step stored. A branch or a loop counts as
-/// one node. Throws an `Error` if a run fails, or if no saved value is one of the model's.
+/// Compiles the model as `options` say, runs it once, and compares what each step stored. A loop counts as one node,
+/// and so does a branch unless it is to blame. Throws an `Error` if a run fails, or if no saved value is one of the
+/// model's.
 Comparison compare_model(const Blueprint& blueprint, const CompileOptions& options, std::span<const NamedTensor> feeds,
                          const CompareOptions& criteria);
 

@@ -5,6 +5,8 @@
 
 #include "driver/float_mode.h"
 #include "driver/model.h"
+#include "ir/block.h"
+#include "opt/specialize.h"
 #include "reference/interpreter.h"
 #include "support/error.h"
 #include "support/parallel.h"
@@ -29,6 +31,44 @@ void do_both(int threads, const std::function<void()>& first, const std::functio
   });
 }
 
+CompileOptions for_a_part(CompileOptions options) {
+  options.dims.clear();
+  options.dump = nullptr;
+  return options;
+}
+
+/// For each node, whether it depends on an input.
+std::vector<bool> varying_nodes(const Graph& graph) {
+  std::vector<bool> varies(graph.size());
+  for (int32_t index = 0; index < graph.size(); ++index) {
+    const Node& node = graph[{index}];
+    varies[index] = node.op == Op::input ||
+                    std::ranges::any_of(node.operands, [&](NodeId operand) -> bool { return varies[operand.index]; });
+  }
+  return varies;
+}
+
+/// A block as a graph of fixed sizes, in which each operand is a constant unless `feeds` has its position as a name.
+Graph standing_alone(const Graph& block, std::span<const Tensor> operands, const std::vector<NamedTensor>& feeds,
+                     const SymbolValues& symbols) {
+  const Graph fixed = specialize(block, {.symbols = {symbols.begin(), symbols.end()}});
+  Graph graph;
+  for (const Requirement& requirement : fixed.requirements()) graph.require(requirement);
+  for (int32_t index = 0; index < fixed.size(); ++index) {
+    const Node& node = fixed[{index}];
+    if (node.op != Op::input) {
+      graph.add(node);
+    } else if (const std::string name = std::to_string(node.axis());
+               std::ranges::count(feeds, name, &NamedTensor::name) > 0) {
+      graph.add_input(name, node.type);
+    } else {
+      graph.add({.op = Op::constant, .type = node.type, .tensor = operands[node.axis()]});
+    }
+  }
+  for (const Output& output : fixed.outputs()) graph.add_output("", output.node);
+  return graph;
+}
+
 /// The value of a node when the graph is compiled to end there.
 Tensor compile_up_to(NodeId id, const Trace& trace, CompileOptions options) {
   Graph graph = *trace.graph;
@@ -36,9 +76,7 @@ Tensor compile_up_to(NodeId id, const Trace& trace, CompileOptions options) {
   for (size_t position = 0; position < graph.outputs().size(); ++position) graph.set_output(position, id);
   std::vector<NamedTensor> feeds;
   for (const Input& input : graph.inputs()) feeds.push_back({input.name, trace.inputs[feeds.size()]});
-  options.dims.clear();
-  options.dump = nullptr;
-  return Model(std::move(graph), options).run(feeds)[0];
+  return Model(std::move(graph), for_a_part(std::move(options))).run(feeds)[0];
 }
 
 }  // namespace
@@ -50,7 +88,7 @@ Replay::Replay(const Trace& trace, const std::vector<Tensor>& inputs, const Tole
       is_against_saved_(false),
       names_(names_in(graph_)),
       non_finite_(graph_) {
-  const auto keep = [&](NodeId id, std::span<const Tensor>, Tensor& value) {
+  const auto keep = [&](NodeId id, std::span<const Tensor>, const SymbolValues&, Tensor& value) {
     if (trace.values.contains(id)) expected_[id] = value;
   };
   const auto expect_values = [&] {
@@ -84,9 +122,11 @@ Replay::Replay(const Trace& trace, Values saved, const std::map<NodeId, std::str
   measure(from_compiled, from_saved);
 }
 
-Replay::Values Replay::interpret_from(const Values& pins, const Values& wanted, NonFiniteValues* non_finite) const {
+Replay::Values Replay::interpret_from(const Values& pins, const Values& wanted, NonFiniteValues* non_finite,
+                                      SymbolValues* symbols) const {
   Values found;
-  const auto visit = [&](NodeId id, std::span<const Tensor> operands, Tensor& value) {
+  const auto visit = [&](NodeId id, std::span<const Tensor> operands, const SymbolValues& known, Tensor& value) {
+    if (symbols != nullptr && symbols->size() < known.size()) *symbols = known;
     if (wanted.contains(id)) found[id] = value;
     const auto pin = pins.find(id);
     const bool fits =
@@ -129,12 +169,7 @@ Site Replay::site_of(NodeId id) const {
 }
 
 std::vector<NodeId> Replay::stretch_to(NodeId id, const Values& pins) const {
-  std::vector<bool> varies(id.index + 1);
-  for (int32_t index = 0; index <= id.index; ++index) {
-    const Node& node = graph_[{index}];
-    varies[index] = node.op == Op::input ||
-                    std::ranges::any_of(node.operands, [&](NodeId operand) -> bool { return varies[operand.index]; });
-  }
+  const std::vector<bool> varies = varying_nodes(graph_);
   std::vector<NodeId> stretch;
   std::set<const Source*> seen;
   for (std::set<NodeId, std::greater<>> pending = {id}; !pending.empty();) {
@@ -149,23 +184,50 @@ std::vector<NodeId> Replay::stretch_to(NodeId id, const Values& pins) const {
   return stretch;
 }
 
+std::optional<Comparison> Replay::look_inside(NodeId id, const CompileOptions& options) const {
+  if (graph_[id].op != Op::result || graph_.operand(graph_[id]).op != Op::branch) return std::nullopt;
+  const Node& branch = graph_.operand(graph_[id]);
+  Values wanted;
+  for (const NodeId operand : branch.operands) wanted[operand] = {};
+  SymbolValues symbols;
+  Values values = interpret_from(trace_.values, wanted, nullptr, &symbols);
+  if (values.size() < wanted.size()) return std::nullopt;
+  for (auto& [operand, value] : values) {
+    const auto stored = trace_.values.find(operand);
+    if (stored != trace_.values.end() && stored->second.extents() == value.extents()) value = stored->second;
+  }
+
+  const size_t taken = values.at(branch.operands[0]).at(0).bits != 0 ? 0 : 1;
+  const std::vector<bool> varies = varying_nodes(graph_);
+  std::vector<Tensor> operands;
+  std::vector<NamedTensor> feeds;
+  for (const NodeId operand : block_operands(branch, taken)) {
+    if (varies[operand.index]) feeds.push_back({std::to_string(operands.size()), values.at(operand)});
+    operands.push_back(values.at(operand));
+  }
+  return compare_model(standing_alone(branch.control->blocks[taken], operands, feeds, symbols), for_a_part(options),
+                       feeds, {tolerance_.relative, tolerance_.absolute});
+}
+
 void Replay::narrow(NodeId id, const CompileOptions& options, Difference& difference) const {
   difference.blame = Blame::compiled;
-  difference.culprit = site_of(id);
   difference.error = compiled_errors_.at(id);
   Values trials;
   for (const NodeId step : stretch_to(id, trace_.values)) {
     difference.stretch.push_back(site_of(step));
     if (step != id && trials.size() < kMostTrials) trials[step] = {};
   }
-  if (trials.empty()) return;
-  for (const auto& [step, expected] : interpret_from(trace_.values, trials)) {
+  NodeId culprit = id;
+  for (const auto& [step, expected] : trials.empty() ? Values() : interpret_from(trace_.values, trials)) {
     const Deviation error = deviation_of(compile_up_to(step, trace_, options), expected, tolerance_);
     if (error.is_within()) continue;
-    difference.culprit = site_of(step);
+    culprit = step;
     difference.error = error;
-    return;
+    break;
   }
+  difference.culprit = site_of(culprit);
+  if (const std::optional<Comparison> inner = look_inside(culprit, options); inner && inner->difference)
+    difference = *inner->difference;
 }
 
 std::optional<Difference> Replay::first_difference(const CompileOptions& options) const {

@@ -32,9 +32,14 @@ class Replay {
   /// The first of those nodes that is outside the tolerance. To narrow a fused kernel down, it compiles with `options`.
   std::optional<Difference> first_difference(const CompileOptions& options) const;
 
+  /// The comparison, as a model by itself, of the block that was taken, if `id` is a result of a branch.
+  std::optional<Comparison> look_inside(NodeId id, const CompileOptions& options) const;
+
  private:
-  /// What is found at the nodes that `wanted` has when the interpreter goes on from each of `pins`.
-  Values interpret_from(const Values& pins, const Values& wanted, NonFiniteValues* non_finite = nullptr) const;
+  /// What is found at the nodes that `wanted` has when the interpreter goes on from each of `pins`. It fills the last
+  /// two if they are given.
+  Values interpret_from(const Values& pins, const Values& wanted, NonFiniteValues* non_finite = nullptr,
+                        SymbolValues* symbols = nullptr) const;
   void measure(const Values& from_compiled, const Values& from_saved);
   /// The last node for each of the model's between `pins` and `id`, without those that depend on no input.
   std::vector<NodeId> stretch_to(NodeId id, const Values& pins) const;

@@ -15,7 +15,9 @@ typedef enum tenon_status {
   TENON_UNSUPPORTED_CPU = 4,  /* The library has no code for this processor. */
   TENON_BAD_WEIGHTS = 5,      /* The weights file is missing, cut short, or another build's. */
   TENON_OUTPUT_TOO_LARGE = 6, /* An output does not fit the memory that the caller gave. */
-  TENON_STOPPED = 7           /* The caller asked for the run to stop. */
+  TENON_STOPPED = 7,          /* The caller asked for the run to stop. */
+  TENON_BAD_MODEL = 8,        /* Only from libtenon: the model does not compile. */
+  TENON_INTERNAL_ERROR = 9    /* Only from libtenon: a fault in Tenon itself. */
 } tenon_status;
 
 /* Why a call failed, as text that ends in a zero byte. */
