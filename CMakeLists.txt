@@ -23,6 +23,8 @@ add_compile_options($<$<CXX_COMPILER_ID:GNU>:-Wno-restrict>)
 
 # LLVM names libraries that only its unused parts need, such as Z3. Whatever is linked must not depend on them.
 add_link_options(LINKER:--gc-sections,--as-needed)
+# The cache tells builds apart by this hash of the whole binary.
+add_link_options(LINKER:--build-id=sha1)
 
 include(cmake/require.cmake)
 include(cmake/dependencies.cmake)

@@ -85,7 +85,7 @@ def measure_growth(threads: int) -> None:
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "chain.th"
             path.write_text(chain(nodes))
-            compiling = seconds(functools.partial(tenon.compile, path, threads=threads))
+            compiling = seconds(functools.partial(tenon.compile, path, threads=threads, no_cache=True))
             with silenced():
                 checking = seconds(functools.partial(_core.run_command, [b"tenon", b"check", os.fsencode(path)]))
         row = f"{nodes:>8}{checking:>10.3f}{1e6 * checking / nodes:>11.1f}"

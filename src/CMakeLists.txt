@@ -49,6 +49,7 @@ tenon_layer(driver tenon_backend tenon_opt tenon_lang tenon_onnx)
 include(${PROJECT_SOURCE_DIR}/cmake/c_sources.cmake)
 tenon_embed_c_sources(tenon_driver)
 target_link_libraries(tenon_driver PRIVATE ${CMAKE_DL_LIBS} nlohmann_json::nlohmann_json)
+set_source_files_properties(driver/build_id.cpp PROPERTIES COMPILE_DEFINITIONS TENON_LLVM_VERSION="${LLVM_VERSION}")
 
 tenon_layer(cli tenon_driver)
 target_include_directories(tenon_cli PRIVATE ${EDIT_INCLUDE_DIR})

@@ -138,12 +138,14 @@ nb::object plan_of(const BoundModel& bound, bool json) {
 void bind_records(nb::module_& module) {
   nb::class_<Stats>(module, "Stats", "What compiling has cost so far.")
       .def_ro("kernels", &Stats::kernels, "Distinct kernels.")
-      .def_ro("compiled", &Stats::compiled, "Kernels that went through the code generator.")
+      .def_ro("compiled", &Stats::compiled, "Those that were not in the cache.")
+      .def_ro("specialized", &Stats::specialized, "Kernels that hot shapes have got and kept, beside the others.")
       .def_ro("fallback_nodes", &Stats::fallback_nodes, "Nodes that the interpreter runs.")
       .def_ro("compile_seconds", &Stats::compile_seconds)
       .def("__repr__", [](const Stats& stats) {
-        return fmt::format("Stats(kernels={}, compiled={}, fallback_nodes={}, compile_seconds={:.3f})", stats.kernels,
-                           stats.compiled, stats.fallback_nodes, stats.compile_seconds);
+        return fmt::format("Stats(kernels={}, compiled={}, specialized={}, fallback_nodes={}, compile_seconds={:.3f})",
+                           stats.kernels, stats.compiled, stats.specialized, stats.fallback_nodes,
+                           stats.compile_seconds);
       });
 }
 
@@ -155,6 +157,7 @@ void bind_compile(nb::module_& module) {
       .def_rw("target", &CompileOptions::target)
       .def_rw("dims", &CompileOptions::dims)
       .def_rw("no_fallback", &CompileOptions::no_fallback)
+      .def_rw("no_cache", &CompileOptions::no_cache)
       .def_rw("loose_sizes", &CompileOptions::loose_sizes)
       .def_rw("disabled_passes", &CompileOptions::disabled_passes)
       .def_rw("dump_after", &CompileOptions::dump_after);

@@ -31,6 +31,7 @@ def compile(
     graph: str | None = None,
     set: Mapping[str, object] | None = None,
     seed: int = 0,
+    no_cache: bool = False,
     no_fallback: bool = False,
     loose_sizes: bool = False,
     disable_pass: str | Iterable[str] = (),
@@ -48,6 +49,7 @@ def compile(
         graph: The graph to take from a source file that has several.
         set: Other values for constants of a source file: numbers, bools, strings, or lists of them.
         seed: The seed of the parameters that `weights` does not give.
+        no_cache: Neither reads nor writes the disk cache of kernels.
         no_fallback: Makes it an error if any node would be left to the interpreter.
         loose_sizes: Lets sizes of an ONNX model's inputs differ although they have one name, as ONNX Runtime does.
         disable_pass: Passes to switch off.
@@ -61,6 +63,7 @@ def compile(
     options.backend = backend
     options.target = target
     options.dims = {name: _count(f"dims[{name!r}]", size, bits=63) for name, size in (dims or {}).items()}
+    options.no_cache = bool(no_cache)
     options.no_fallback = bool(no_fallback)
     options.loose_sizes = bool(loose_sizes)
     options.disabled_passes = _names(disable_pass)
@@ -84,6 +87,7 @@ def expr(
     threads: int | None = None,
     backend: str = "cpu",
     target: str = "native",
+    no_cache: bool = False,
 ) -> "npt.NDArray[np.float32]":
     """Applies a formula to arrays. It is compiled at its first use, once for every shape.
 
@@ -93,6 +97,7 @@ def expr(
         threads: As for `compile`.
         backend: As for `compile`.
         target: As for `compile`.
+        no_cache: As for `compile`.
 
     Raises:
         Error: The formula is wrong, or the inputs do not suit it.
@@ -100,15 +105,18 @@ def expr(
     if not isinstance(formula, str):
         raise TypeError(f"expr needs a formula as a string, but got a {type(formula).__name__}")
     count = 0 if threads is None else _count("threads", threads, bits=31)
-    return _compile_formula(formula, len(inputs), count, backend, target).apply(inputs)
+    return _compile_formula(formula, len(inputs), count, backend, target, no_cache=bool(no_cache)).apply(inputs)
 
 
 @functools.lru_cache(maxsize=128)
-def _compile_formula(formula: str, inputs: int, threads: int, backend: str, target: str) -> _core.Formula:
+def _compile_formula(
+    formula: str, inputs: int, threads: int, backend: str, target: str, *, no_cache: bool
+) -> _core.Formula:
     options = _core.Options()
     options.threads = threads
     options.backend = backend
     options.target = target
+    options.no_cache = no_cache
     return _core.Formula(formula.encode(errors="backslashreplace"), inputs, options)
 
 

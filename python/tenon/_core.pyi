@@ -33,6 +33,8 @@ class Stats:
     @property
     def compiled(self) -> int: ...
     @property
+    def specialized(self) -> int: ...
+    @property
     def fallback_nodes(self) -> int: ...
     @property
     def compile_seconds(self) -> float: ...
@@ -63,6 +65,7 @@ class Options:
     backend: str
     target: str
     dims: dict[str, int]
+    no_cache: bool
     no_fallback: bool
     loose_sizes: bool
     disabled_passes: list[str]

@@ -17,5 +17,6 @@ void expr_command(Parser& parser);
 void fmt_command(Parser& parser);
 void repl_command(Parser& parser);
 void doctor_command(Parser& parser);
+void cache_command(Parser& parser);
 
 }  // namespace tenon::cli

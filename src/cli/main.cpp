@@ -37,6 +37,7 @@ constexpr Command kCommands[] = {
     {"fmt", "Rewrite source files in the standard layout", fmt_command},
     {"repl", "Evaluate the language line by line", repl_command},
     {"doctor", "Check the installation, and say how to get what is missing", doctor_command},
+    {"cache", "Show or clear the cache of compiled kernels", cache_command},
 };
 
 std::string overview() {

@@ -86,8 +86,8 @@ std::string measurement_text(const Measurement& measurement) {
     table.add({std::exchange(label, ""), fmt::format("{}: {}", name, describe(tensor.dtype(), tensor.extents()))});
   }
   table.add({"load", seconds(measurement.load_seconds)});
-  table.add({"compile", fmt::format("{} for {}, {}", seconds(measurement.stats.compile_seconds),
-                                    counted(measurement.stats.kernels, "kernel"),
+  table.add({"compile", fmt::format("{} for {} ({} not in the cache), {}", seconds(measurement.stats.compile_seconds),
+                                    counted(measurement.stats.kernels, "kernel"), measurement.stats.compiled,
                                     counted(measurement.stats.fallback_nodes, "fallback node"))});
   for (const auto& [name, time] : measurement.stages) table.add({"", fmt::format("{:>9}  {}", seconds(time), name)});
   table.add({"latency", fmt::format("{} median, {} min, {} p90, of {}", seconds(measurement.latency(0.5)),
@@ -115,6 +115,8 @@ std::string measurement_json(const Measurement& measurement) {
                  {"threads", measurement.threads},
                  {"inputs", inputs},
                  {"kernels", measurement.stats.kernels},
+                 {"compiled", measurement.stats.compiled},
+                 {"specialized", measurement.stats.specialized},
                  {"fallback_nodes", measurement.stats.fallback_nodes},
                  {"load_seconds", measurement.load_seconds},
                  {"compile_seconds", measurement.stats.compile_seconds},

@@ -13,6 +13,7 @@
 #include "ir/verify.h"
 #include "ops/complex.h"
 #include "opt/passes.h"
+#include "opt/scalars.h"
 #include "runtime/processors.h"
 #include "support/error.h"
 #include "support/parallel.h"
@@ -47,6 +48,7 @@ constexpr Pass kCpuPasses[] = {
     {"dead-code", eliminate_dead_code},
 };
 /// The stages after them that can be switched off in the same way.
+constexpr std::string_view kLiftScalars = "lift-scalars";
 constexpr std::string_view kFuse = "fuse";
 constexpr std::string_view kReuseMemory = "reuse-memory";
 
@@ -65,6 +67,16 @@ void check_options(const CompileOptions& options) {
   }
 }
 
+/// The sizes of each launch that a hot shape could make constant.
+std::string print_parameters(const Schedule& schedule) {
+  std::string text;
+  for_each_launch(schedule, [&](const Schedule&, const Step& step) {
+    if (step.kernel != kNoKernel)
+      text += fmt::format("{}: {}\n", kernel_name(step.kernel), to_string(step.call.parameters));
+  });
+  return text;
+}
+
 class Pipeline {
  public:
   explicit Pipeline(const CompileOptions& options) : options_(options), interpreted_(options.backend == "reference") {}
@@ -73,6 +85,7 @@ class Pipeline {
     result_.threads = threads_of(options_);
     if (!interpreted_) result_.target = target_of(options_);
     if (options_.verify_passes) verify(graph);
+    scalars_ = scalar_constants(graph);
     result_.schedule = schedule(optimize(graph), graph.outputs().size());
     dump(kFuse, [&] {
       std::string text;
@@ -83,7 +96,8 @@ class Pipeline {
     timed(result_.timings, kReuseMemory,
           [&] { result_.memory = plan_memory(result_.schedule, enabled(kReuseMemory) ? Reuse::yes : Reuse::no); });
     dump(kReuseMemory, [&] { return print(result_.schedule, result_.memory); });
-    timed(result_.timings, "generate", [&] { generate_kernels(); });
+    number_kernels();
+    dump(kSpecialize, [&] { return print_parameters(result_.schedule); });
     return std::move(result_);
   }
 
@@ -94,14 +108,17 @@ class Pipeline {
     if (options_.dump && contains(options_.dump_after, name)) options_.dump(std::string(name), text());
   }
 
+  void apply(std::string_view name, Graph& graph, const std::function<Graph(const Graph&)>& pass) {
+    if (enabled(name)) timed(result_.timings, name, [&] { graph = pass(graph); });
+    if (options_.verify_passes) verify(graph);
+    dump(name, [&] { return print(graph); });
+  }
+
   /// Runs the passes on the graph, and then on each of its blocks.
   Graph optimize(const Graph& source) {
     Graph graph = lower_complex(source);
-    for (const Pass& pass : kCpuPasses) {
-      if (enabled(pass.name)) timed(result_.timings, pass.name, [&] { graph = pass.run(graph); });
-      if (options_.verify_passes) verify(graph);
-      dump(pass.name, [&] { return print(graph); });
-    }
+    for (const Pass& pass : kCpuPasses) apply(pass.name, graph, pass.run);
+    apply(kLiftScalars, graph, [&](const Graph& old) { return lift_scalars(old, scalars_); });
     if (!has_blocks(graph)) return graph;
     return rewrite(graph, [&](Rewriting& rewriting, NodeId id) {
       return rewriting.to.add(with_blocks(rewriting.carry(id), [&](const Graph& block) { return optimize(block); }));
@@ -129,29 +146,22 @@ class Pipeline {
     return result;
   }
 
-  void generate_kernels() {
+  void number_kernels() {
     std::map<std::string, int32_t> numbers;
-    std::vector<const Unit*> distinct;
     for_each_launch(result_.schedule, [&](const Schedule&, Step& step) {
       const Unit& unit = step.call.unit;
       if (unit.generator != Generator::interpreter) {
-        const auto [known, is_new] = numbers.emplace(step.call.key, distinct.size());
-        if (is_new) distinct.push_back(&unit);
-        step.kernel = known->second;
+        step.kernel = numbers.emplace(step.call.key, numbers.size()).first->second;
       } else if (const Node& node = unit.graph[unit.anchor]; options_.no_fallback) {
         throw Error(locate(node.origin, name_of(node) + " would run in the interpreter, and fallback is switched off"));
       }
     });
-    result_.kernels.resize(distinct.size());
-    parallel_for(distinct.size(), result_.threads,
-                 [&](size_t number) { result_.kernels[number] = cpu::generate(*distinct[number], result_.target); });
-    for_each_launch(result_.schedule, [&](const Schedule&, Step& step) {
-      if (step.kernel != kNoKernel) step.needs = result_.kernels[step.kernel].needs;
-    });
+    result_.kernel_count = static_cast<int>(numbers.size());
   }
 
   const CompileOptions& options_;
   bool interpreted_;
+  ScalarSet scalars_;
   Compilation result_;
 };
 
@@ -162,8 +172,10 @@ std::vector<std::string> pass_names() {
   for (const Pass& pass : kCpuPasses) {
     if (!contains(names, pass.name)) names.emplace_back(pass.name);
   }
+  names.emplace_back(kLiftScalars);
   names.emplace_back(kFuse);
   names.emplace_back(kReuseMemory);
+  names.emplace_back(kSpecialize);
   return names;
 }
 
@@ -187,12 +199,42 @@ void timed(std::vector<Timing>& timings, std::string_view name, const std::funct
   timing->seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-PlanSummary empty_plan(const CompileOptions& options) { return summarize(compile_graph({}, options), options); }
+PlanSummary empty_plan(const CompileOptions& options) { return summarize(plan_graph({}, options), options); }
 
-Compilation compile_graph(const Graph& graph, const CompileOptions& options) {
+Compilation plan_graph(const Graph& graph, const CompileOptions& options) {
   check_options(options);
   const DefaultFloatMode mode;
   return Pipeline(options).run(graph);
+}
+
+std::vector<const Call*> distinct_calls(const Compilation& compilation) {
+  std::vector<const Call*> calls;
+  for_each_launch(compilation.schedule, [&](const Schedule&, const Step& step) {
+    if (step.kernel == std::ssize(calls)) calls.push_back(&step.call);
+  });
+  return calls;
+}
+
+void set_needs(Compilation& compilation, std::span<const KernelNeeds> needs) {
+  for_each_launch(compilation.schedule, [&](const Schedule&, Step& step) {
+    if (step.kernel != kNoKernel) step.needs = needs[step.kernel];
+  });
+}
+
+Compilation compile_graph(const Graph& graph, const CompileOptions& options) {
+  const DefaultFloatMode mode;
+  Compilation result = plan_graph(graph, options);
+  const std::vector<const Call*> calls = distinct_calls(result);
+  std::vector<KernelNeeds> needs(calls.size());
+  result.kernels.resize(calls.size());
+  timed(result.timings, "generate", [&] {
+    parallel_for(calls.size(), result.threads, [&](size_t number) {
+      result.kernels[number] = cpu::generate(calls[number]->unit, result.target);
+      needs[number] = result.kernels[number].needs;
+    });
+  });
+  set_needs(result, needs);
+  return result;
 }
 
 }  // namespace tenon

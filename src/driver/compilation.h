@@ -3,6 +3,8 @@
 
 #include <vector>
 
+#include <span>
+#include <string_view>
 #include "driver/options.h"
 #include "driver/summary.h"
 #include "ir/blueprint.h"
@@ -17,12 +19,22 @@ struct Compilation {
   Target target;
   int threads = 1;
   Schedule schedule;
-  std::vector<kernel::Kernel> kernels;  ///< The distinct ones.
+  int kernel_count = 0;  ///< Of distinct kernels, which are numbered in the order of their first launches.
+  std::vector<kernel::Kernel> kernels;  ///< Empty until they are generated.
   MemoryPlan memory;
   std::vector<Timing> timings;
 };
 
-/// Optimises and plans `graph`, and generates its kernels.
+/// The stage that `disabled_passes` names to keep hot shapes from getting kernels of their own.
+constexpr std::string_view kSpecialize = "specialize";
+
+/// Optimises and plans `graph`. Its steps do not yet know their kernels' needs.
+Compilation plan_graph(const Graph& graph, const CompileOptions& options);
+/// A call of each kernel.
+std::vector<const Call*> distinct_calls(const Compilation& compilation);
+/// Tells each step the needs of its kernel.
+void set_needs(Compilation& compilation, std::span<const KernelNeeds> needs);
+/// Plans `graph`, and generates its kernels without the cache.
 Compilation compile_graph(const Graph& graph, const CompileOptions& options);
 
 /// The target and the number of threads that the options ask for.

@@ -46,8 +46,8 @@ Graph usual_graph(const Graph& graph, const SymbolValues& dims) {
   return specialize(fixed, usual_assumptions(fixed));
 }
 
-CompiledGraph::CompiledGraph(const Graph& graph, const CompileOptions& options, Costs& costs)
-    : options_(options), costs_(costs) {
+CompiledGraph::CompiledGraph(const Graph& graph, const CompileOptions& options, Commons& commons)
+    : options_(options), commons_(commons) {
   Graph source = with_dims(graph, options.dims);
   usual_ = usual_assumptions(source);
   for (size_t position = 0; position < source.inputs().size(); ++position) {
@@ -68,9 +68,8 @@ CompiledGraph::CompiledGraph(const Graph& graph, const CompileOptions& options, 
 
 std::shared_ptr<const Executable> CompiledGraph::compile(const Graph& graph, const Assumptions& assumptions) const {
   const auto start = std::chrono::steady_clock::now();
-  auto result = std::make_shared<const Executable>(specialize(graph, assumptions), options_);
-  costs_.compiled += result->summary().kernels;
-  costs_.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  auto result = std::make_shared<const Executable>(specialize(graph, assumptions), options_, commons_);
+  commons_.costs.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return result;
 }
 

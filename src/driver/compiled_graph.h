@@ -2,7 +2,6 @@
 // broadcast equal. A run that is not usual gets an executable of its own, compiled when it first comes.
 #pragma once
 
-#include <atomic>
 #include <list>
 #include <memory>
 #include <mutex>
@@ -15,15 +14,6 @@
 
 namespace tenon {
 
-/// What compiling has cost a model so far.
-struct Costs {
-  std::atomic<int> compiled = 0;
-  std::atomic<double> seconds = 0;
-  // Of the drafts that runs have reached.
-  std::atomic<int> late_kernels = 0;
-  std::atomic<int> late_fallback_nodes = 0;
-};
-
 /// What the usual run lets a compilation of `graph` take for granted.
 Assumptions usual_assumptions(const Graph& graph);
 /// `graph` with those of `dims` that it has, as it is compiled for the usual run.
@@ -31,8 +21,8 @@ Graph usual_graph(const Graph& graph, const SymbolValues& dims);
 
 class CompiledGraph {
  public:
-  /// It adds to `costs`, which outlives it, whenever it compiles.
-  CompiledGraph(const Graph& graph, const CompileOptions& options, Costs& costs);
+  /// It adds to `commons` whenever it compiles.
+  CompiledGraph(const Graph& graph, const CompileOptions& options, Commons& commons);
 
   const Executable& usual() const { return *executable_; }
   /// The graph's outputs for a tensor of the right element type, or null to take the default, for each of its inputs.
@@ -58,7 +48,7 @@ class CompiledGraph {
   Departure settle(std::vector<const Tensor*>& given) const;
 
   CompileOptions options_;
-  Costs& costs_;
+  Commons& commons_;
   std::vector<Input> inputs_;
   std::vector<bool> folded_;  ///< For each input, whether the usual executable holds its default as a constant.
   Assumptions usual_;

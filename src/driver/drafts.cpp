@@ -83,17 +83,17 @@ void fix_dims(Blueprint& blueprint, const SymbolValues& dims) {
   if (blueprint.first.question && blueprint.first.question->resume) blueprint.first = blueprint.redraft({dims});
 }
 
-CompiledDraft::CompiledDraft(const Draft& draft, const CompileOptions& options, Costs& costs)
+CompiledDraft::CompiledDraft(const Draft& draft, const CompileOptions& options, Commons& commons)
     : question(draft.question), counts(draft.counts) {
   for (const Input& input : draft.graph.inputs()) inputs.push_back({input.name, draft.graph[input.node].type});
   for (const Output& output : draft.graph.outputs()) outputs.push_back(output.name);
-  if (!outputs.empty() || !question) graph.emplace(draft.graph, options, costs);
+  if (!outputs.empty() || !question) graph.emplace(draft.graph, options, commons);
 }
 
 Drafts::Drafts(const Blueprint& blueprint, const CompileOptions& options)
     : options_(options),
       redraft_(blueprint.redraft),
-      first_(std::make_shared<const CompiledDraft>(blueprint.first, options, costs_)) {
+      first_(std::make_shared<const CompiledDraft>(blueprint.first, options, commons_)) {
   options_.dump = nullptr;
 }
 
@@ -106,11 +106,11 @@ std::shared_ptr<const CompiledDraft> Drafts::find(const std::string& path, const
   const DefaultFloatMode mode;
   const auto start = std::chrono::steady_clock::now();
   const Draft draft = make();
-  costs_.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  recent_.emplace_front(path, std::make_shared<const CompiledDraft>(draft, options_, costs_));
+  commons_.costs.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  recent_.emplace_front(path, std::make_shared<const CompiledDraft>(draft, options_, commons_));
   if (const std::optional<CompiledGraph>& graph = recent_.front().second->graph) {
-    costs_.late_kernels += graph->usual().summary().kernels;
-    costs_.late_fallback_nodes += graph->usual().summary().fallback_nodes;
+    commons_.costs.late_kernels += graph->usual().summary().kernels;
+    commons_.costs.late_fallback_nodes += graph->usual().summary().fallback_nodes;
   }
   if (recent_.size() > kMostDrafts) recent_.pop_back();
   return recent_.front().second;

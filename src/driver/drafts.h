@@ -17,7 +17,7 @@ void fix_dims(Blueprint& blueprint, const SymbolValues& dims);
 
 /// A draft that is ready to run.
 struct CompiledDraft {
-  CompiledDraft(const Draft& draft, const CompileOptions& options, Costs& costs);
+  CompiledDraft(const Draft& draft, const CompileOptions& options, Commons& commons);
 
   std::vector<Port> inputs;
   std::vector<std::string> outputs;
@@ -37,7 +37,7 @@ class Drafts {
   Drafts(const Blueprint& blueprint, const CompileOptions& options);
 
   const CompiledDraft& first() const { return *first_; }
-  const Costs& costs() const { return costs_; }
+  const Costs& costs() const { return commons_.costs; }
 
   /// Runs the model on `given`, by the names of a graph's inputs. It starts from the first draft, or from one for
   /// `facts`.
@@ -50,7 +50,7 @@ class Drafts {
   std::shared_ptr<const CompiledDraft> find(const std::string& path, const std::function<Draft()>& make) const;
 
   CompileOptions options_;
-  mutable Costs costs_;
+  mutable Commons commons_;
   std::function<Draft(const Facts&)> redraft_;
   std::shared_ptr<const CompiledDraft> first_;
 

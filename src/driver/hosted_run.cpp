@@ -33,7 +33,8 @@ class HostedRun {
     if (hosting.guard_buffers) guarded_ = std::make_shared<GuardedMemory>();
   }
 
-  std::vector<Tensor> run(runtime::Executor& executor, const runtime::Argument* inputs) {
+  std::vector<Tensor> run(runtime::Executor& executor, const runtime::Argument* inputs,
+                          const runtime::Substitutes* substitutes) {
     const runtime::Host host{this,
                              allocate_output,
                              shape_output,
@@ -41,7 +42,8 @@ class HostedRun {
                              options_.is_stopped ? is_stopped : nullptr,
                              options_.timeline != nullptr ? observe : nullptr,
                              guarded_ ? relocate : nullptr,
-                             options_.inspect ? inspect : nullptr};
+                             options_.inspect ? inspect : nullptr,
+                             substitutes};
     runtime::Message message;
     const bool succeeded = runtime::tenon_execute(&executor, inputs, &host, &message);
     watcher_.rethrow();
@@ -107,7 +109,8 @@ class HostedRun {
 }  // namespace
 
 std::vector<Tensor> run_hosted(runtime::Executor& executor, const Hosting& hosting,
-                               std::span<const Tensor* const> inputs, const RunOptions& options) {
+                               std::span<const Tensor* const> inputs, const RunOptions& options,
+                               const runtime::Substitutes* substitutes) {
   std::vector<Tensor> aligned;
   std::vector<runtime::Argument> arguments;
   arguments.reserve(inputs.size());
@@ -116,7 +119,7 @@ std::vector<Tensor> run_hosted(runtime::Executor& executor, const Hosting& hosti
     const void* data = is_aligned ? input->data() : aligned.emplace_back(input->clone()).data();
     arguments.push_back({data, input->extents().data(), static_cast<int32_t>(input->extents().size())});
   }
-  return HostedRun(hosting, options).run(executor, arguments.data());
+  return HostedRun(hosting, options).run(executor, arguments.data(), substitutes);
 }
 
 }  // namespace tenon

@@ -21,6 +21,7 @@ struct Hosting {
 
 /// The outputs for one tensor of the right element type for each input.
 std::vector<Tensor> run_hosted(runtime::Executor& executor, const Hosting& hosting,
-                               std::span<const Tensor* const> inputs, const RunOptions& options);
+                               std::span<const Tensor* const> inputs, const RunOptions& options,
+                               const runtime::Substitutes* substitutes);
 
 }  // namespace tenon

@@ -196,7 +196,7 @@ Stats Model::stats() const {
   if (state_->library) return {.kernels = plan().kernels};
   const Costs& costs = state_->drafts->costs();
   return {plan().kernels + costs.late_kernels, costs.compiled, plan().fallback_nodes + costs.late_fallback_nodes,
-          costs.seconds};
+          costs.seconds, costs.specialized};
 }
 
 std::vector<Items> Model::run_items(std::span<const NamedItems> feeds, const RunOptions& options) const {

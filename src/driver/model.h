@@ -17,9 +17,10 @@ namespace tenon {
 /// What compiling has cost so far.
 struct Stats {
   int kernels = 0;   ///< Distinct kernels.
-  int compiled = 0;  ///< Kernels that went through the code generator.
+  int compiled = 0;  ///< Those that were not in the cache.
   int fallback_nodes = 0;
   double compile_seconds = 0;
+  int specialized = 0;  ///< Kernels that hot shapes have got and kept. The other counts leave them out.
 };
 
 /// The value of a port of any kind: one tensor, those of a sequence, or nothing for an empty optional.

@@ -16,6 +16,7 @@ struct CompileOptions {
   std::string target = "native";  ///< One of `target_names()`.
   SymbolValues dims;              ///< Named sizes that are fixed at compile time.
   bool no_fallback = false;       ///< Makes a fallback region an error.
+  bool no_cache = false;          ///< Neither reads nor writes the disk cache.
   /// Lets sizes of an ONNX model's inputs differ although they have one name. A model with a branch always does.
   bool loose_sizes = false;
   std::vector<std::string> disabled_passes;
@@ -27,6 +28,8 @@ struct CompileOptions {
   // For tests.
   bool verify_passes = false;  ///< Runs the verifier after each pass.
   bool guard_buffers = false;  ///< Gives every buffer memory of its own that ends at an unmapped page.
+  /// Gives a shape its own kernels before its first run, and keeps them untried.
+  bool specialize_at_once = false;
 };
 
 /// The names that `disabled_passes` and `dump_after` take, in the order in which the passes run.

@@ -106,7 +106,7 @@ class RegionWriter {
 PlanSummary summarize(const Compilation& compilation, const CompileOptions& options) {
   PlanSummary summary{.backend = options.backend,
                       .target = compilation.target.name,
-                      .kernels = static_cast<int>(compilation.kernels.size()),
+                      .kernels = compilation.kernel_count,
                       .weight_bytes = compilation.memory.weight_bytes,
                       .arena_bytes = arena_bytes(compilation.memory),
                       .timings = compilation.timings};

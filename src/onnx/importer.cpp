@@ -138,7 +138,9 @@ void Importer::define_initializers(const GraphProto& body, Scope& scope) {
     if (scope.values.contains(initializer.name)) continue;
     with_origin(graph_, {fmt::format("initializer '{}'", initializer.name), scope.context}, [&] {
       try {
-        scope.values[initializer.name] = knowledge_.known().settle(storage_.constant(graph_, initializer));
+        // A float may be a weight, whose value must stay out of the code.
+        const Value value = storage_.constant(graph_, initializer);
+        scope.values[initializer.name] = is_float(value.dtype()) ? value : knowledge_.known().settle(value);
       } catch (const Error& error) {
         throw Malformed(error.what());
       }

@@ -32,6 +32,8 @@ struct Layer {
 struct Affine {
   Channels scale;
   Channels shift;
+  /// Whether the scale has a number for each channel. Equal ones count, so that no weight's value chooses a kernel.
+  bool is_by_channel = false;
 };
 
 std::optional<Layer> as_layer(const Graph& graph, NodeId id) {
@@ -69,6 +71,8 @@ std::optional<Affine> followed_by(Affine affine, const Graph& graph, const Node&
   const bool on_left = step.operands[0] == previous;
   const std::optional<Channels> numbers = by_channel(graph, graph.operand(step, on_left ? 1 : 0), layer);
   if (!numbers) return std::nullopt;
+  const bool scales = step.is(Function::multiply) || step.is(Function::divide);
+  affine.is_by_channel |= scales && layer.channels > 1 && graph.operand(step, on_left ? 1 : 0).op != Op::fill;
   for (int64_t channel = 0; channel < layer.channels; ++channel) {
     const double number = (*numbers)[channel];
     double factor = 1;
@@ -150,7 +154,7 @@ std::map<NodeId, Folding> find_foldings(const Graph& graph) {
       last = users[last.index][0];
     }
     // One scale for all channels costs an epilogue next to nothing, and is not worth a copy of the weights.
-    if (std::ranges::count(affine.scale, affine.scale[0]) == layer->channels) continue;
+    if (!affine.is_by_channel) continue;
     const Tensor& original = graph[layer->weights].tensor;
     const bool is_small = original.bytes() <= kLargestCopy;
     std::optional<Tensor> weights = is_small ? scaled(original, layer->weight_axis, affine.scale) : std::nullopt;

@@ -13,6 +13,17 @@ typedef struct {
   const char* weights;
 } Program;
 
+/// Other code for one launch, which computes the same from the same arguments and has the same faults.
+typedef struct {
+  KernelFunction kernel;  ///< Null keeps the plan's.
+  int64_t tasks;
+} Substitute;
+
+typedef struct {
+  const Substitute* by_step;
+  int64_t scratch_bytes;  ///< The most that any needs, in whole cache lines.
+} Substitutes;
+
 /// What a run asks of its caller. Every function gets `context` first.
 typedef struct {
   void* context;
@@ -30,6 +41,8 @@ typedef struct {
   void* (*relocate)(void* context, const void* buffer, int64_t bytes);
   /// Optional. Is shown the buffers and the sizes of each step that has succeeded.
   void (*inspect)(void* context, int32_t step, void* const* buffers, const int64_t* sizes);
+  /// Optional. Code that was made for the sizes of this run.
+  const Substitutes* substitutes;
 } Host;
 
 /// The working memory of one program.

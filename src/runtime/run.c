@@ -24,14 +24,22 @@ static void run_task(void* context, int64_t task, int thread) {
     memcpy(launch->values, values, sizeof values);
 }
 
+static Substitute code_of(const Run* run, const Instruction* instruction) {
+  const Substitutes* substitutes = run->host->substitutes;
+  if (substitutes != NULL && substitutes->by_step[instruction->step].kernel != NULL)
+    return substitutes->by_step[instruction->step];
+  return (Substitute){run->program.kernels[instruction->code], run->workspace->sizes[instruction->tasks]};
+}
+
 static bool launch_kernel(Run* run, const Instruction* instruction) {
   const PlanHeader* plan = run->program.plan;
-  Launch launch = {.kernel = run->program.kernels[instruction->code],
+  const Substitute code = code_of(run, instruction);
+  Launch launch = {.kernel = code.kernel,
                    .buffers = run->workspace->given_buffers,
                    .sizes = run->workspace->given_sizes,
                    .scratch = run->scratch,
                    .scratch_bytes = run->scratch_bytes};
-  const int64_t tasks = run->workspace->sizes[instruction->tasks];
+  const int64_t tasks = code.tasks;
   const bool shared = tasks > 1 && tasks <= INT32_MAX;
   if (shared && run->pool == NULL) run->pool = tenon_enter_crew(run->crew);
   if (shared && run->pool != NULL) {
@@ -79,7 +87,9 @@ static bool enter_frame(Run* run, int32_t number) {
   const Frame* frame = TENON_RECORDS(Frame, plan, plan->frames) + number;
   Workspace* workspace = run->workspace;
   if (!tenon_compute_frame(plan, frame, &run->circumstances, workspace->sizes, run->message)) return false;
-  const int64_t scratch = workspace->sizes[frame->scratch_bytes];
+  int64_t scratch = workspace->sizes[frame->scratch_bytes];
+  const Substitutes* substitutes = run->host->substitutes;
+  if (substitutes != NULL && substitutes->scratch_bytes > scratch) scratch = substitutes->scratch_bytes;
   if (number == 0) return reserve_scratch(run, &workspace->arena, workspace->sizes[plan->arena_bytes], scratch);
   return scratch <= run->scratch_bytes || reserve_scratch(run, &workspace->scratch, 0, scratch);
 }

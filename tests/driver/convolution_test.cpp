@@ -65,6 +65,7 @@ TEST(ConvolutionDeathTest, MatchesPlainLoopsWithTheSameBitsEverywhere) {
     CompileOptions options = checked_options(seed % 2 == 0 ? targets[1 % targets.size()] : "native", 2);
     // Guards bypass the arena, whose plan needs testing too.
     options.guard_buffers = seed % 4 < 2;
+    options.specialize_at_once = seed % 3 == 0;
     const std::vector<Tensor> second = checked_runs(network, options);
     for (size_t run = 0; run < first.size(); ++run) refuse(bit_difference(second[run], first[run]), options.target);
   });

@@ -103,6 +103,15 @@ TEST(RandomGraphDeathTest, MatchesTheInterpreterWithTheSameBitsEverywhere) {
   });
 }
 
+TEST(RandomGraphDeathTest, HasTheSameBitsWithSpecializedKernels) {
+  for_each_graph(40, [](const Subject& subject, int64_t) {
+    CompileOptions options = checked_options();
+    const Results general = subject.run(options);
+    options.specialize_at_once = true;
+    subject.reproduce(options, general);
+  });
+}
+
 TEST(RandomGraphDeathTest, NeedsNoPassToBeRight) {
   const std::vector<std::string> passes = pass_names();
   for_each_graph(60, [&](const Subject& subject, int64_t seed) {

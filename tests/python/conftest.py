@@ -17,6 +17,13 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    """Keeps the tests out of the user's cache of kernels."""
+    os.environ["TENON_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+    os.environ.pop("TENON_CACHE_SIZE", None)
+
+
 @pytest.fixture(scope="session")
 def root():
     """The checkout."""

@@ -72,7 +72,8 @@ def test_an_input_with_a_default_may_be_left_out():
     assert model.run({"k": 5, "x": 2}) == {"y": 10}
 
 
-def test_stats_and_plan(dense):
+def test_stats_and_plan():
+    dense = tenon.compile(DENSE, no_cache=True)
     stats = dense.stats
     assert (stats.kernels, stats.compiled, stats.fallback_nodes) == (1, 1, 0)
     assert stats.compile_seconds > 0

@@ -106,7 +106,7 @@ def test_large_weights_stay_packed(cli):
     model, _ = node_model("DequantizeLinear", [Fixed(np.ones((512, 256)), "int4"), Fixed(2, "f4")])
     onnx.save(onnx.load_from_string(model), "model.onnx")
     constants = [line for line in cli("emit", "ir", "model.onnx").stdout.splitlines() if "constant(" in line]
-    assert len(constants) == 1
+    assert len(constants) == 2  # The weights, and their scale.
     assert "u8[65536" in constants[0]
 
 

@@ -24,7 +24,7 @@ DEPARTURES = [{"z": noise(1, 64)}, {"x": noise(1, 64)}, {"bias": noise(64, seed=
 
 @pytest.mark.parametrize("departure", DEPARTURES)
 def test_an_unusual_run_is_compiled_once(departure):
-    compiled = tenon.compile(SHIFTED)
+    compiled = tenon.compile(SHIFTED, no_cache=True)
     counts = []
     for feeds in USUAL, USUAL | departure, USUAL, USUAL | departure:
         assert_agrees(SHIFTED, compiled, feeds)
