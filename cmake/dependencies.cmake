@@ -17,6 +17,10 @@ find_path(ZIP_INCLUDE_DIR zip.h)
 tenon_require(ZIP_INCLUDE_DIR "the library libzip")
 find_library(ZIP_LIBRARY zip REQUIRED)
 
+find_path(RE2_INCLUDE_DIR re2/re2.h)
+tenon_require(RE2_INCLUDE_DIR "the library RE2")
+find_library(RE2_LIBRARY re2 REQUIRED)
+
 find_path(EDIT_INCLUDE_DIR histedit.h)
 tenon_require(EDIT_INCLUDE_DIR "the library libedit")
 find_library(EDIT_LIBRARY edit REQUIRED)

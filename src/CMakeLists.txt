@@ -29,7 +29,8 @@ target_include_directories(tenon_formats PRIVATE ${ZIP_INCLUDE_DIR})
 target_link_libraries(tenon_formats PRIVATE ${ZIP_LIBRARY} nlohmann_json::nlohmann_json)
 
 tenon_layer(onnx tenon_ops tenon_formats)
-target_include_directories(tenon_onnx PRIVATE ${PROTOZERO_INCLUDE_DIR})
+target_include_directories(tenon_onnx PRIVATE ${PROTOZERO_INCLUDE_DIR} ${RE2_INCLUDE_DIR})
+target_link_libraries(tenon_onnx PRIVATE ${RE2_LIBRARY})
 
 tenon_layer(lang tenon_ops tenon_formats)
 include(${PROJECT_SOURCE_DIR}/cmake/standard_library.cmake)

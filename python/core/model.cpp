@@ -53,7 +53,8 @@ class BoundModel {
       results = model_.run(feeds, options);
     }
     nb::dict outputs;
-    for (size_t i = 0; i < results.size(); ++i) outputs[output_names_[i]] = to_numpy(std::move(results[i]));
+    for (size_t i = 0; i < results.size(); ++i)
+      outputs[output_names_[i]] = array_of(model_.outputs()[i], std::move(results[i]));
     return outputs;
   }
 

@@ -3,10 +3,52 @@
 #include "core/arrays.h"
 #include "core/text.h"
 #include "driver/feeds.h"
+#include "ir/strings.h"
 #include "support/error.h"
 
 namespace tenon::python {
 namespace {
+
+nb::object numpy() { return nb::module_::import_("numpy"); }
+
+std::string_view text_of(const Port& port, nb::handle element) {
+  if (PyBytes_Check(element.ptr())) return {PyBytes_AsString(element.ptr()), nb::len(element)};
+  if (!PyUnicode_Check(element.ptr()))
+    fail("input '{}' must hold strings, but has an element of type {}", port.name, nb::inst_name(element).c_str());
+  Py_ssize_t length = 0;
+  const char* text = PyUnicode_AsUTF8AndSize(element.ptr(), &length);
+  if (text != nullptr) return {text, static_cast<size_t>(length)};
+  PyErr_Clear();
+  fail("input '{}' has a string that cannot be written in UTF-8", port.name);
+}
+
+Tensor strings_for(const Port& port, nb::handle value) {
+  const nb::object array = numpy().attr("asarray")(value, "O");
+  Extents extents;
+  for (const nb::handle size : array.attr("shape")) extents.push_back(nb::cast<int64_t>(size));
+  const nb::object elements = array.attr("ravel")().attr("tolist")();
+  std::vector<std::string_view> strings;
+  for (const nb::handle element : elements) strings.push_back(text_of(port, element));
+  if (port.has_rank && extents.size() != port.type.shape.size())
+    fail("input '{}' must be {}, but its shape is {}", port.name, describe(port), to_string(tenon::shape_of(extents)));
+  try {
+    return pack_strings(strings, std::move(extents));
+  } catch (const Error& error) {
+    fail("input '{}': {}", port.name, error.what());
+  }
+}
+
+nb::object strings_to_numpy(const Tensor& tensor) {
+  nb::list strings;
+  for (const std::string_view text : strings_in(tensor)) strings.append(to_python(text));
+  nb::list shape;
+  for (const int64_t size : std::span(tensor.extents()).first(tensor.extents().size() - 1)) shape.append(size);
+  return numpy().attr("array")(strings, "O").attr("reshape")(shape);
+}
+
+nb::object dtype_of(const Port& port) {
+  return port.is_text ? numpy().attr("dtype")("O") : numpy_dtype(port.type.dtype);
+}
 
 nb::object shape_of(const Port& port) {
   if (!port.has_rank) return nb::none();
@@ -20,6 +62,7 @@ nb::object shape_of(const Port& port) {
 }  // namespace
 
 Tensor tensor_for(const Port& port, nb::handle value, std::vector<nb::object>& keepers) {
+  if (port.is_text) return strings_for(port, value);
   auto [tensor, keeper] = from_python(value, port.name);
   keepers.push_back(std::move(keeper));
   // NumPy takes an empty list for floats, whatever it was meant to hold.
@@ -37,9 +80,13 @@ Items items_for(const Port& port, nb::handle value, std::vector<nb::object>& kee
   return tensors;
 }
 
+nb::object array_of(const Port& port, Tensor tensor) {
+  return port.is_text ? strings_to_numpy(tensor) : to_numpy(std::move(tensor));
+}
+
 nb::object value_of(const Port& port, Items items) {
   if (!items) return nb::none();
-  if (!port.is_sequence && items->size() == 1) return to_numpy(std::move(items->front()));
+  if (!port.is_sequence && items->size() == 1) return array_of(port, std::move(items->front()));
   nb::list arrays;
   for (Tensor& tensor : *items) arrays.append(to_numpy(std::move(tensor)));
   return arrays;
@@ -48,7 +95,7 @@ nb::object value_of(const Port& port, Items items) {
 void bind_port(nb::module_& module) {
   nb::class_<Port>(module, "Port", "An input or an output of a model.")
       .def_prop_ro("name", [](const Port& port) { return to_python(port.name); })
-      .def_prop_ro("dtype", [](const Port& port) { return numpy_dtype(port.type.dtype); })
+      .def_prop_ro("dtype", dtype_of)
       .def_prop_ro("shape", shape_of,
                    "A number for each fixed size, and a name or a formula for each free one. None if even the number "
                    "of axes is free.")

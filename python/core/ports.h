@@ -13,7 +13,9 @@ namespace tenon::python {
 Tensor tensor_for(const Port& port, nanobind::handle value, std::vector<nanobind::object>& keepers);
 /// The same for a port of any kind.
 Items items_for(const Port& port, nanobind::handle value, std::vector<nanobind::object>& keepers);
-/// An output as Python holds it.
+/// A tensor of an output as Python holds it. Strings are an array of objects.
+nanobind::object array_of(const Port& port, Tensor tensor);
+/// The same for a port of any kind.
 nanobind::object value_of(const Port& port, Items items);
 
 void bind_port(nanobind::module_& module);

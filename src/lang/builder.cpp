@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "lang/scoped.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
 #include "ops/movement.h"
@@ -12,6 +13,8 @@ namespace {
 
 /// The calls that are shown at each end of a long chain.
 constexpr int kShownCalls = 5;
+/// Beyond any real size, yet far enough from the limits of int64 to compute with.
+constexpr double kEndless = 0x1p56;
 
 }  // namespace
 
@@ -84,7 +87,28 @@ void Builder::solve_requirements() {
 }
 
 void Builder::assert_value(Value condition, std::string message) {
-  assertions_.push_back({condition, std::move(message), graph.current_origin});
+  // A check shows the program's message as it is, and the demand keeps it alive whatever the outputs need.
+  demand(checked(condition, condition, std::move(message)), "");
+}
+
+Size Builder::size_from(Value x) {
+  // A symbol that was bound inside a block is gone with it.
+  const auto known = bound_.find(x.id);
+  if (known != bound_.end() && graph[known->second.binder].op == Op::bind) return known->second.size;
+  // No symbol is negative, so a number that may be is the difference of two.
+  const Value number = unsqueeze(cast(x.dtype() == DType::u64 ? minimum(x, kEndless) : x, DType::i64), 0);
+  const Shape parts =
+      bind_sizes(minimum(concat({maximum(number, 0), -maximum(minimum(number, 0), -kEndless)}, 0), kEndless), "");
+  return (bound_[x.id] = {parts[0] - parts[1], {graph.size() - 1}}).size;
+}
+
+tenon::Block Builder::record(const std::function<Values()>& write) {
+  const Scoped conditional(is_conditional_, true);
+  const Scoped undecided(solver.learns, false);
+  const Scoped assumed(solver.assumed, solver.assumed);
+  const Scoped solved(solved_, graph.requirements().size());
+  const Scoped<decltype(agreed_)> agreed(agreed_, {});
+  return tenon::record(graph, write);
 }
 
 void Builder::defer(const std::string& feature) {
@@ -108,7 +132,7 @@ bool Builder::varies(Value x) {
   while (varies_.size() <= x.id.index) {
     const Node& node = graph[{static_cast<int32_t>(varies_.size())}];
     varies_.push_back(
-        node.op == Op::input || node.op == Op::size || !static_extents(node.shape()) ||
+        node.op == Op::input || node.op == Op::size || node.op == Op::result || !static_extents(node.shape()) ||
         std::ranges::any_of(node.operands, [&](NodeId operand) -> bool { return varies_[operand.index]; }));
   }
   return varies_[x.id.index];
@@ -132,13 +156,6 @@ std::vector<Requirement> Builder::located_requirements() const {
 }
 
 Graph Builder::finish() && {
-  for (const Assertion& assertion : assertions_) {
-    graph.current_origin = assertion.origin;
-    // A check fails only where there are elements, and any one output may have none.
-    for (Output& output : outputs) {
-      output.node = checked({&graph, output.node}, assertion.condition, assertion.message).id;
-    }
-  }
   for (const Output& output : outputs) graph.add_output(output.name, output.node);
   graph.current_origin = nullptr;
   for (const Draft& draft : drafts_) spell_out(draft);

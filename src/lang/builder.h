@@ -1,6 +1,7 @@
 // A graph under construction, with where in the program its construction has got to.
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -9,6 +10,7 @@
 
 #include "lang/object.h"
 #include "lang/solver.h"
+#include "ops/control.h"
 
 namespace tenon::lang {
 
@@ -49,6 +51,13 @@ class Builder {
   void forget_requirements() { solved_ = graph.requirements().size(); }
   /// Makes a run fail with `message` unless the scalar bool `condition` holds.
   void assert_value(Value condition, std::string message);
+  /// The integer scalar `x` as a size, which is the same each time.
+  Size size_from(Value x);
+
+  /// The block of what `write` adds, which a run may skip. What it requires of sizes holds only within.
+  tenon::Block record(const std::function<Values()>& write);
+  /// Whether that is under way.
+  bool is_conditional() const { return is_conditional_; }
 
   /// Notes that `feature`, which is used here, can be checked but not run.
   void defer(const std::string& feature);
@@ -61,7 +70,7 @@ class Builder {
 
   /// The requirements so far, with their origins spelt out.
   std::vector<Requirement> located_requirements() const;
-  /// The graph, with the asserts tied to its outputs and its origins spelt out.
+  /// The graph, with its outputs and with its origins spelt out.
   Graph finish() &&;
 
   Graph graph;
@@ -83,10 +92,9 @@ class Builder {
     Span place;
     int32_t trail;
   };
-  struct Assertion {
-    Value condition;
-    std::string message;
-    Origin origin;
+  struct Binding {
+    Size size;
+    NodeId binder;
   };
 
   std::vector<Note> calls_from(int32_t trail) const;
@@ -99,7 +107,8 @@ class Builder {
   std::vector<Draft> drafts_;
   size_t solved_ = 0;                               ///< Requirements that the solver has seen.
   std::set<std::pair<uint64_t, uint64_t>> agreed_;  ///< So that no requirement is repeated with its sides swapped.
-  std::vector<Assertion> assertions_;
+  std::map<NodeId, Binding> bound_;
+  bool is_conditional_ = false;
   std::map<std::string, Diagnostic> deferred_;
   std::vector<bool> varies_;
 };

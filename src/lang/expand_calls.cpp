@@ -168,7 +168,7 @@ Object Expander::external_result(const Declaration& function) {
   const Expression& whole = syntax(function.type);
   std::vector<Object> results;
   for (const ExpressionId type : whole.kind == Expression::Kind::list ? whole.parts : std::vector{function.type}) {
-    results.push_back(instantiate(type, [&](int /*axis*/) { return Solver::opaque(-++steps_); }));
+    results.push_back(instantiate(type, [&](int /*axis*/) { return builder.graph.fresh_symbol(); }));
   }
   return one_or_list(std::move(results));
 }

@@ -61,25 +61,6 @@ std::optional<Object> read_like(const Object& model, std::string_view text) {
   return named && named->index() == model.index() ? named : std::nullopt;
 }
 
-/// Throws an `Error` unless one value could be chosen from the two at run time.
-void check_alike(Builder& builder, const Object& first, const Object& second) {
-  const std::string refusal =
-      fmt::format("the branches of 'if' need one type, but are {} and {}", describe(first), describe(second));
-  if (first.is<None>() && second.is<None>()) return;
-  if (first.is<List>() && second.is<List>() &&
-      first.get<List>()->items().size() == second.get<List>()->items().size()) {
-    const std::vector<Object>& others = second.get<List>()->items();
-    for (size_t at = 0; at < others.size(); ++at) check_alike(builder, first.get<List>()->items()[at], others[at]);
-    return;
-  }
-  const std::optional<DType> dtype = natural_dtype(first);
-  if (!dtype || dtype != natural_dtype(second) || first.is<List>() || second.is<List>()) throw Error(refusal);
-  const Shape left = to_tensor(builder.graph, first, *dtype).shape();
-  const Shape right = to_tensor(builder.graph, second, *dtype).shape();
-  if (left.size() != right.size()) throw Error(refusal);
-  for (size_t axis = 0; axis < left.size(); ++axis) builder.agree(left[axis], right[axis], refusal);
-}
-
 }  // namespace
 
 Object Expander::guard(Span place, const std::function<Object()>& work) {
@@ -213,6 +194,7 @@ Object Expander::constant(Symbol symbol) {
   const Scoped scope(frame_, &frame);
   const Scoped<std::optional<Initialising>> outside(builder.initialising, std::nullopt);
   const Name& name = declaration.name;
+  evaluated_.push_back(&declaration);
   return constants_[&declaration] = guard(name.span, [&]() -> Object {
            Object value = evaluate(declaration.value);
            if (declaration.type.valid())
@@ -230,37 +212,6 @@ Object Expander::apply_operator(std::string_view symbol, const Expression& expre
     arguments.push_back({std::move(parts[at]), {"", syntax(expression.parts[at]).span}, at == 0 ? 0 : 1});
   }
   return call_builtin(operator_builtin(symbol), arguments, expression.focus);
-}
-
-Object Expander::branch(const Expression& expression, const Object& condition) {
-  if (condition.is<Poison>()) return Poison();
-  if (const bool* truth = condition.get<bool>()) return run_branch(*truth ? expression.then : expression.otherwise);
-  const Value* tensor = condition.get<Value>();
-  if (condition.is<Condition>() || (tensor != nullptr && tensor->type() == Type{DType::boolean})) {
-    return branch_at_run_time(expression);
-  }
-  throw error_at(syntax(expression.parts[0]).span, "'if' needs a bool or a bool[], but got {}", describe(condition))
-      .detail(tensor != nullptr && tensor->rank() > 0 ? "where(condition, a, b) chooses element by element" : "");
-}
-
-Object Expander::branch_at_run_time(const Expression& expression) {
-  // What one branch needs of a size says nothing about the runs that take the other.
-  const Scoped undecided(builder.solver.learns, false);
-  const Object first = run_branch(expression.then);
-  const Object second = run_branch(expression.otherwise);
-  if (first.is<Poison>() || second.is<Poison>()) return Poison();
-  builder.locate(expression.focus);
-  builder.defer("'if' on a value that only a run knows");
-  check_alike(builder, first, second);
-  return first.is<List>() || first.is<None>() ? first : to_tensor(builder.graph, first, *natural_dtype(first));
-}
-
-Object Expander::run_branch(BlockId id) {
-  if (!id.valid()) return None();
-  const size_t outer = frame_->order.size();
-  Object value = run_statements(frame_->module->syntax[id]);
-  for (; frame_->order.size() > outer; frame_->order.pop_back()) frame_->locals.erase(frame_->order.back());
-  return value;
 }
 
 }  // namespace tenon::lang

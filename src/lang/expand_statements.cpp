@@ -13,7 +13,10 @@ namespace tenon::lang {
 constexpr size_t kLongestNamedPath = 16;
 
 void Expander::define(std::string_view name, Object value) {
-  if (frame_->locals.insert_or_assign(name, std::move(value)).second) frame_->order.push_back(name);
+  const auto [entry, is_new] = frame_->locals.try_emplace(name);
+  if (is_new) frame_->order.push_back(name);
+  if (!is_new && builder.is_conditional()) frame_->replaced.emplace_back(name, entry->second);
+  entry->second = std::move(value);
 }
 
 /// The value is that of the last statement.
@@ -161,7 +164,7 @@ void Expander::write_state(const Statement& statement) {
   Value written = to_tensor(builder.graph, value, type.dtype);
   if (written.rank() != type.rank()) throw Diagnostic{place, refusal};
   for (int axis = 0; axis < type.rank(); ++axis) written = builder.fit(written, axis, type.shape[axis], refusal);
-  found->second = written;
+  define(target.text, written);
 }
 
 void Expander::check_assertion(const Statement& statement) {
@@ -178,6 +181,8 @@ void Expander::check_assertion(const Statement& statement) {
   builder.locate(place);
   if (const bool* truth = condition.get<bool>()) {
     if (*truth) return;
+    if (builder.is_conditional())
+      return builder.assert_value(to_tensor(builder.graph, condition, DType::boolean), "assertion failed" + because);
     throw error_at(place, "assertion failed{}", because).detail(enumerate(values_in(statement.value)));
   }
   const Condition* sizes = condition.get<Condition>();

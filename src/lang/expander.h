@@ -9,6 +9,7 @@
 #include "lang/builtin.h"
 #include "lang/parameters.h"
 #include "lang/program.h"
+#include "lang/scoped.h"
 
 namespace tenon::lang {
 
@@ -49,8 +50,10 @@ class Expander {
     const Declaration* declaration = nullptr;
     std::unordered_map<std::string_view, Object> locals;
     std::vector<std::string_view> order;  ///< The names of `locals`, oldest first.
-    std::optional<Shape> leading;         ///< What the first `..` stood for.
-    bool in_named_type = false;           ///< The module's constants hide the locals, which are another module's.
+    std::vector<std::pair<std::string_view, Object>>
+        replaced;                  ///< What names stood for before they were defined again.
+    std::optional<Shape> leading;  ///< What the first `..` stood for.
+    bool in_named_type = false;    ///< The module's constants hide the locals, which are another module's.
   };
   /// Gives the size for a `?` along an axis.
   using OpenSize = std::function<Size(int axis)>;
@@ -63,8 +66,12 @@ class Expander {
   Object look_up(const Expression& name);
   Object global(Symbol symbol);
   Object apply_operator(std::string_view symbol, const Expression& expression, std::span<Object> parts);
+
+  // `if`, in expand_branches.cpp.
+  struct Side;
   Object branch(const Expression& expression, const Object& condition);
-  Object branch_at_run_time(const Expression& expression);
+  Object branch_at_run_time(const Expression& expression, const Object& condition);
+  Side record_branch(const Expression& expression, BlockId id, std::span<const Requirement> given);
   Object run_branch(BlockId id);
 
   // Calls, in expand_calls.cpp.
@@ -112,22 +119,9 @@ class Expander {
   std::vector<std::string> path_;  ///< The assignments and repetitions that lead here.
   std::unordered_map<std::string, size_t> parameter_positions_;
   std::unordered_map<const Declaration*, Object> constants_;
+  std::vector<const Declaration*> evaluated_;  ///< The keys of `constants_`, oldest first.
   int64_t steps_ = 0;
   int nesting_ = 0;  ///< Of `evaluate`, which bounds the use of the stack.
-};
-
-/// Gives a variable a value until the end of the scope.
-template <typename T>
-class Scoped {
- public:
-  Scoped(T& variable, T value) : variable_(variable), saved_(std::move(variable)) { variable = std::move(value); }
-  Scoped(const Scoped&) = delete;
-  Scoped& operator=(const Scoped&) = delete;
-  ~Scoped() { variable_ = std::move(saved_); }
-
- private:
-  T& variable_;
-  T saved_;
 };
 
 /// Adds a step to the path that names parameters, until the end of the scope.

@@ -2,14 +2,15 @@
 
 #include <algorithm>
 #include <ranges>
+#include "ir/graph.h"
 
 namespace tenon::lang {
 namespace {
 
-constexpr char kOpaqueMark = '?';
 constexpr size_t kMaxExplained = 2;
 
-bool is_opaque(const Atom& atom) { return atom.name.starts_with(kOpaqueMark); }
+/// Nothing can be learnt of a size that depends on data.
+bool is_opaque(const Atom& atom) { return atom.name.starts_with(kBoundMark); }
 
 /// The value of the atom that is all of `term` for which `difference` is 0, if that is a polynomial of other atoms.
 std::optional<Size> solve(const Size& difference, const Term& term) {
@@ -29,8 +30,6 @@ Size Solver::unknown(const std::string& input, int axis) {
   return resolve(Size::symbol(name));
 }
 
-Size Solver::opaque(int64_t number) { return Size::symbol(kOpaqueMark + std::to_string(number)); }
-
 Size Solver::resolve(Size size) const {
   while (any_atom(size, [&](const Atom& atom) { return facts_.contains(atom.name); })) {
     size = substitute(size, [&](const Atom& atom) {
@@ -45,7 +44,7 @@ bool Solver::admits(const Size& left, const Size& right, Span place) {
   const Size difference = resolve(left - right);
   const Truth truth = equal(difference, 0);
   if (truth != Truth::unknown) return truth == Truth::yes;
-  if (assumed_.contains(difference.hash()) || (learns && learn(difference, place))) return true;
+  if (assumed.contains(difference.hash()) || (learns && learn(difference, place))) return true;
   const Term& first = difference.terms()[0];
   const bool is_linear_in_one = difference.terms().size() == 1 && first.factors.size() == 1;
   if (is_linear_in_one && first.coefficient != -1 && difference.offset() % first.coefficient != 0) return false;
@@ -69,7 +68,7 @@ bool Solver::learn(const Size& difference, Span place) {
 }
 
 void Solver::assume(const Size& left, const Size& right) {
-  assumed_.insert({resolve(left - right).hash(), resolve(right - left).hash()});
+  assumed.insert({resolve(left - right).hash(), resolve(right - left).hash()});
 }
 
 bool Solver::take_news() {
@@ -77,7 +76,7 @@ bool Solver::take_news() {
   for (const std::string& name : news_ | std::views::reverse) facts_[name].value = resolve(facts_[name].value);
   const bool has_news = !news_.empty();
   news_.clear();
-  assumed_.clear();
+  assumed.clear();
   return has_news;
 }
 

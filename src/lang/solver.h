@@ -18,8 +18,6 @@ class Solver {
  public:
   /// The size of `input` along `axis`, which its type leaves open: what has been learnt, or else a symbol.
   Size unknown(const std::string& input, int axis);
-  /// A size that depends on data, of which nothing can be learnt. Equal numbers give the same size.
-  static Size opaque(int64_t number);
 
   /// Whether the two may be equal. If an unknown has just one value that makes them so, that is learnt at `place`.
   bool admits(const Size& left, const Size& right, Span place);
@@ -31,6 +29,7 @@ class Solver {
   std::vector<Note> explain(const Size& left, const Size& right) const;
 
   bool learns = true;
+  std::set<uint64_t> assumed;  ///< The differences that `assume` has taken to be 0.
 
  private:
   struct Fact {
@@ -44,7 +43,6 @@ class Solver {
   std::map<std::string, std::string> unknowns_;  ///< Each symbol, and how a message calls it.
   std::map<std::string, Fact> facts_;
   std::vector<std::string> news_;  ///< In the order of learning.
-  std::set<uint64_t> assumed_;
 };
 
 }  // namespace tenon::lang

@@ -4,6 +4,7 @@
 
 #include "onnx/importer.h"
 #include "onnx/malformed.h"
+#include "onnx/ragged.h"
 #include "ops/movement.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -25,12 +26,30 @@ std::string_view name_of(Kind kind) {
 
 std::string describe(const Datum& datum) {
   if (const Value* value = std::get_if<Value>(&datum)) return to_string(value->type());
-  return std::holds_alternative<Sequence>(datum) ? "a sequence" : "empty";
+  if (const Text* text = std::get_if<Text>(&datum)) return "string" + to_string(text->shape());
+  return is_sequence(datum) ? "a sequence" : "empty";
 }
 
 Sequence tensors_in(const Datum& datum) {
-  if (const Value* value = std::get_if<Value>(&datum)) return {*value};
-  return datum.index() == 0 ? Sequence() : std::get<Sequence>(datum);
+  Datum copy = datum;
+  Sequence tensors;
+  for (const Value* place : places_in(copy)) tensors.push_back(*place);
+  return tensors;
+}
+
+std::vector<Value*> places_in(Datum& datum) {
+  if (Value* value = std::get_if<Value>(&datum)) return {value};
+  if (Text* text = std::get_if<Text>(&datum)) return {&text->bytes};
+  if (Ragged* ragged = std::get_if<Ragged>(&datum)) return {&ragged->data, &ragged->table};
+  std::vector<Value*> places;
+  if (Sequence* items = std::get_if<Sequence>(&datum)) {
+    for (Value& item : *items) places.push_back(&item);
+  }
+  return places;
+}
+
+bool is_sequence(const Datum& datum) {
+  return std::holds_alternative<Sequence>(datum) || std::holds_alternative<Ragged>(datum);
 }
 
 Call::Call(Importer& importer, const Scope& scope, const NodeProto& node, int64_t opset, Results inputs,
@@ -53,14 +72,30 @@ const Datum& Call::datum(size_t position) {
 Value Call::input(size_t position) {
   if (!has(position)) fail("its input {} is missing", position + 1);
   const Value* value = std::get_if<Value>(&inputs_[position]);
+  if (has_strings(position)) fail("its input {} holds strings, which is not supported", position + 1);
   if (value == nullptr) fail("its input {} must be a tensor, but is a sequence", position + 1);
   return *value;
 }
 
-const Sequence& Call::sequence(size_t position) {
-  const Sequence* items = std::get_if<Sequence>(&datum(position));
-  if (items == nullptr) fail("its input {} must be a sequence, but is {}", position + 1, describe(datum(position)));
-  return *items;
+bool Call::has_strings() const {
+  return std::ranges::any_of(inputs_, [](const Datum& input) { return std::holds_alternative<Text>(input); });
+}
+
+Text Call::strings(size_t position) {
+  if (!has_strings(position))
+    fail("its input {} must hold strings, but is {}", position + 1, describe(datum(position)));
+  return std::get<Text>(datum(position));
+}
+
+const Datum& Call::sequence(size_t position) {
+  if (!is_sequence(datum(position)))
+    fail("its input {} must be a sequence, but is {}", position + 1, describe(datum(position)));
+  return datum(position);
+}
+
+Sequence Call::items(const Datum& sequence) {
+  const Ragged* ragged = std::get_if<Ragged>(&sequence);
+  return ragged != nullptr ? unpacked(*ragged, importer_.knowledge()) : std::get<Sequence>(sequence);
 }
 
 Value Call::floats(size_t position) {
@@ -162,6 +197,10 @@ std::vector<std::string_view> Call::texts(std::string_view name) { return attrib
 
 Tensor Call::tensor(std::string_view name) {
   return importer_.storage().read(*attribute(name, Kind::tensor, false)->tensor);
+}
+
+bool Call::holds_strings(std::string_view name) {
+  return attribute(name, Kind::tensor, false)->tensor->data_type == kStringType;
 }
 
 const GraphProto& Call::subgraph(std::string_view name) { return *attribute(name, Kind::graph, false)->graph; }

@@ -17,8 +17,34 @@ struct Scope;
 
 /// A sequence, whose length is known at import.
 using Sequence = std::vector<Value>;
+
+/// What every tensor of a sequence has: an element type, a rank, and some of the sizes.
+struct ItemType {
+  DType dtype = DType::f32;
+  std::vector<std::optional<Size>> sizes;
+
+  bool operator==(const ItemType&) const = default;
+};
+
+/// A sequence of any length, held in two tensors.
+struct Ragged {
+  Value data;   ///< A vector of the elements of each item in turn, and no others.
+  Value table;  ///< i64, with a row for each item: where it starts in `data`, and then its sizes.
+  ItemType items;
+
+  const Size& length() const { return table.size(0); }
+};
+
+/// A tensor of strings, in the form of ir/strings.h.
+struct Text {
+  Value bytes;
+
+  Shape shape() const { return {bytes.shape().begin(), bytes.shape().end() - 1}; }
+  const Size& width() const { return bytes.size(-1); }
+};
+
 /// What a name in a model stands for. An omitted input and an empty optional are nothing; a full one is its content.
-using Datum = std::variant<std::monostate, Value, Sequence>;
+using Datum = std::variant<std::monostate, Value, Sequence, Ragged, Text>;
 using Results = std::vector<Datum>;
 using Attributes = std::map<std::string_view, const AttributeProto*>;
 using Integers = std::vector<int64_t>;
@@ -27,6 +53,10 @@ using Integers = std::vector<int64_t>;
 std::string describe(const Datum& datum);
 /// The tensors that it is made of.
 Sequence tensors_in(const Datum& datum);
+/// Where it holds them.
+std::vector<Value*> places_in(Datum& datum);
+/// Whether it is a sequence of either kind.
+bool is_sequence(const Datum& datum);
 
 /// One use of an operator. Whatever is missing or of the wrong kind is an `Error`; so, afterwards, is any input or
 /// attribute that the operator did not ask for, since ignoring it could change the result.
@@ -47,9 +77,17 @@ class Call {
   const Datum& datum(size_t position);
   /// Whether the input at `position` is given.
   bool has(size_t position) { return datum(position).index() != 0; }
-  /// The tensor, or the sequence, at `position`.
+  /// Whether it holds strings, and whether any input does.
+  bool has_strings(size_t position) { return std::holds_alternative<Text>(datum(position)); }
+  bool has_strings() const;
+  /// The tensor of numbers, the tensor of strings, or the sequence of either kind, at `position`.
   Value input(size_t position = 0);
-  const Sequence& sequence(size_t position = 0);
+  Text strings(size_t position = 0);
+  const Datum& sequence(size_t position = 0);
+  /// The tensors of a sequence. Their number decides the graph's structure, as with `fixed`.
+  Sequence items(const Datum& sequence);
+  /// Gives the operator `value` in place of an input that is given.
+  void replace(size_t position, Value value) { inputs_[position] = value; }
   /// The tensor at `position`, which must hold floats, or exactly one element (given without axes).
   Value floats(size_t position = 0);
   Value single(size_t position);
@@ -83,6 +121,8 @@ class Call {
   std::vector<std::string_view> texts(std::string_view name);
   Tensor tensor(std::string_view name);
   const GraphProto& subgraph(std::string_view name);
+  /// Whether the tensor attribute holds strings, which `tensor` gives in the form of ir/strings.h.
+  bool holds_strings(std::string_view name);
   /// Whether the integer attribute is other than 0.
   bool flag(std::string_view name, bool fallback = false) { return integer(name, fallback ? 1 : 0) != 0; }
   /// The text attribute, which must be one of `choices` and is the first by default.

@@ -63,6 +63,7 @@ class Drafter {
     importer_.define_initializers(main_, scope_);
     const std::vector<const NodeProto*> waiting = import_head();
     if (waiting.empty()) {
+      if (open != result_.inputs.end()) require_declared_strings();
       add_outputs();
       name_values();
       result_.first.graph = with_plain_sizes(graph_);
@@ -86,6 +87,8 @@ class Drafter {
         if (!seen.insert(input.name).second) fail("it is listed twice");
         std::optional<Tensor>& value = defaults_.emplace_back();
         if (initializer != initializers.end()) value = file_->storage.read(*initializer->second);
+        if (value && (input.data_type == kStringType) != (initializer->second->data_type == kStringType))
+          fail("either it and its initializer must both hold strings, or neither");
         result_.inputs.push_back(types_.port_of(input, value));
         names_.push_back(input.name);
       });
@@ -117,6 +120,8 @@ class Drafter {
       for (size_t item = 0; item < (port.is_sequence ? ranks->second.size() : 1); ++item) {
         const std::string name = item_name(port, item);
         Type type = port.has_rank ? port.type : types_.free_type(name, port.type.dtype, ranks->second[item]);
+        if (port.is_text && port.has_rank) type.shape.push_back(types_.unnamed(name, type.shape.size()));
+        if (port.is_text && type.shape.empty()) fail("it must hold strings");
         for (size_t axis = 0; axis < type.shape.size(); ++axis) {
           Size& size = type.shape[axis] = substitute(type.shape[axis], facts_.dims);
           if (const auto apart = facts_.apart.find({port.name, axis}); apart != facts_.apart.end())
@@ -126,7 +131,7 @@ class Drafter {
             {&graph_, graph_.add_input(name, std::move(type),
                                        facts_.replaced.contains(port.name) ? std::nullopt : defaults_[position])});
       }
-      datum = port.is_sequence ? Datum(items) : items[0];
+      datum = port.is_sequence ? Datum(items) : port.is_text ? Datum(Text{items[0]}) : items[0];
     });
   }
 
@@ -174,6 +179,7 @@ class Drafter {
     importer_.knowledge().set_answers(answers_);
     try {
       for (const NodeProto* node : nodes) importer_.import_node(*node, scope_);
+      require_declared_strings();
       add_outputs();
     } catch (const Unanswered& unanswered) {
       ask(unanswered, is_first ? unanswered.subject.size : handover.renamed(unanswered.subject.size));
@@ -199,6 +205,15 @@ class Drafter {
       more.emplace_back(subject, answer);
       return draft_again(file, facts, more);
     };
+  }
+
+  /// Where the first draft does not give the outputs, the caller reads them as they are declared.
+  void require_declared_strings() const {
+    for (const Port& port : result_.outputs) {
+      const Datum& datum = look_up(port.name, scope_);
+      if (datum.index() != 0 && std::holds_alternative<Text>(datum) != port.is_text)
+        fail("output '{}' is {}, and must be declared so", port.name, describe(datum));
+    }
   }
 
   void add_outputs() {
@@ -230,6 +245,8 @@ class Drafter {
       if (tensors_in(datum).empty()) continue;
       port.has_rank = !port.is_sequence;
       port.type = port.is_sequence ? Type{graph[next->node].type.dtype} : graph[next->node].type;
+      port.is_text = std::holds_alternative<Text>(datum);
+      if (port.is_text) port.type.shape.pop_back();
       next += tensors_in(datum).size();
     }
   }

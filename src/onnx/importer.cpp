@@ -5,6 +5,8 @@
 
 #include "onnx/malformed.h"
 #include "onnx/operators.h"
+#include "onnx/operators/text.h"
+#include "onnx/ragged.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -138,6 +140,10 @@ void Importer::define_initializers(const GraphProto& body, Scope& scope) {
     if (scope.values.contains(initializer.name)) continue;
     with_origin(graph_, {fmt::format("initializer '{}'", initializer.name), scope.context}, [&] {
       try {
+        if (initializer.data_type == kStringType) {
+          scope.values[initializer.name] = Text{constant(graph_, storage_.read(initializer))};
+          return;
+        }
         // A float may be a weight, whose value must stay out of the code.
         const Value value = storage_.constant(graph_, initializer);
         scope.values[initializer.name] = is_float(value.dtype()) ? value : knowledge_.known().settle(value);
@@ -156,6 +162,12 @@ void Importer::import_node(const NodeProto& node, Scope& scope) {
       if (node.outputs[position].empty()) continue;
       if (position >= results.size())
         malformed("it names {} outputs, but gives {}", node.outputs.size(), results.size());
+      if (const Ragged* ragged = std::get_if<Ragged>(&results[position])) {
+        // The caller gets each tensor of a sequence on its own.
+        if (scope.depth == 0 &&
+            std::ranges::count(model_.graph.outputs, node.outputs[position], &ValueInfoProto::name) > 0)
+          results[position] = unpacked(*ragged, knowledge_);
+      }
       if (Value* value = std::get_if<Value>(&results[position])) *value = knowledge_.known().settle(*value);
       scope.values[node.outputs[position]] = std::move(results[position]);
     }
@@ -167,7 +179,9 @@ Results Importer::apply(const NodeProto& node, const Scope& scope) {
   for (const std::string_view name : node.inputs) inputs.push_back(name.empty() ? Datum() : look_up(name, scope));
   if (const FunctionProto* function = find_function(node)) return call_function(*function, node, scope, inputs);
   Call call(*this, scope, node, opset_of(node, scope), std::move(inputs), attributes_of(node, scope));
-  Results results = find_operator(node.domain, node.op_type)->apply(call);
+  const Operator& standard = *find_operator(node.domain, node.op_type);
+  std::optional<Results> of_strings = apply_to_strings(standard, call);
+  Results results = of_strings ? *std::move(of_strings) : standard.apply(call);
   call.check_all_read();
   return results;
 }

@@ -12,10 +12,18 @@ bool is_unnamed(std::string_view name) { return name.empty() || name == "?" || n
 /// Whether the name starts as those of Tenon's own symbols do.
 bool is_reserved(std::string_view name) { return name.starts_with(kBoundMark) || name.starts_with('$'); }
 
-bool admits(const Type& type, const Tensor& value) {
-  if (value.dtype() != type.dtype || value.extents().size() != type.shape.size()) return false;
-  for (int axis = 0; axis < type.rank(); ++axis) {
-    if (equal(type.shape[axis], value.extents()[axis]) == Truth::no) return false;
+/// Those of a value of the port, without the axis that holds each string.
+Extents extents_of(const Port& port, const Tensor& value) {
+  Extents extents = value.extents();
+  if (port.is_text && !extents.empty()) extents.pop_back();
+  return extents;
+}
+
+bool admits(const Port& port, const Tensor& value) {
+  const Extents extents = extents_of(port, value);
+  if (value.dtype() != port.type.dtype || extents.size() != port.type.shape.size()) return false;
+  for (int axis = 0; axis < port.type.rank(); ++axis) {
+    if (equal(port.type.shape[axis], extents[axis]) == Truth::no) return false;
   }
   return true;
 }
@@ -30,13 +38,14 @@ InputTypes::InputTypes(const std::vector<ValueInfoProto>& inputs) {
 }
 
 Port InputTypes::port_of(const ValueInfoProto& info, const std::optional<Tensor>& value) {
-  Port port{.name = std::string(info.name), .has_default = value.has_value()};
+  Port port{.name = std::string(info.name), .has_default = value.has_value(), .is_text = info.data_type == kStringType};
   if (value && !info.shape) {
-    port.type = {value->dtype(), shape_of(value->extents())};
+    port.type = {value->dtype(), shape_of(extents_of(port, *value))};
     return port;
   }
   if (info.kind != "tensor") fail("it is a {}, which is not supported", info.kind);
-  port.type.dtype = dtype_of(info.data_type);
+  if (port.is_text && info.is_sequence) fail("it is a sequence of strings, which is not supported");
+  port.type.dtype = port.is_text ? DType::u8 : dtype_of(info.data_type);
   port.is_sequence = info.is_sequence;
   port.is_optional = info.is_optional;
   // The tensors of a sequence may differ in any size, whatever is declared.
@@ -44,7 +53,7 @@ Port InputTypes::port_of(const ValueInfoProto& info, const std::optional<Tensor>
   for (size_t axis = 0; port.has_rank && axis < info.shape->size(); ++axis)
     port.type.shape.push_back(size_of(info, axis));
   if (const std::optional<Extents> extents = static_extents(port.type.shape)) byte_count(port.type.dtype, *extents);
-  if (value && (!port.is_single() || !admits(port.type, *value))) {
+  if (value && (!port.is_single() || !admits(port, *value))) {
     fail("it is declared as {}, but its initializer is {}", describe(port), describe(value->dtype(), value->extents()));
   }
   return port;

@@ -17,7 +17,8 @@ std::unordered_map<std::string_view, const Operator*> index_operators() {
         recurrent_operators,   reduction_operators,     resize_operators,           sequence_operators,
         sorting_operators,     feature_operators,       region_operators,           sampling_operators,
         signal_operators,      training_operators,      linear_attention_operators, random_operators,
-        tree_operators,        selection_operators}) {
+        tree_operators,        selection_operators,     lookup_operators,           string_operators,
+        suppression_operators}) {
     for (const Operator& entry : family()) index.emplace(entry.name(), &entry);
   }
   for (const auto family :

@@ -41,6 +41,7 @@ std::span<const Operator> feature_operators();
 std::span<const Operator> indexing_operators();
 std::span<const Operator> linear_attention_operators();
 std::span<const Operator> linear_operators();
+std::span<const Operator> lookup_operators();
 std::span<const Operator> loss_operators();
 std::span<const Operator> microsoft_attention_operators();
 std::span<const Operator> microsoft_fused_operators();
@@ -62,6 +63,8 @@ std::span<const Operator> selection_operators();
 std::span<const Operator> sequence_operators();
 std::span<const Operator> signal_operators();
 std::span<const Operator> sorting_operators();
+std::span<const Operator> string_operators();
+std::span<const Operator> suppression_operators();
 std::span<const Operator> training_operators();
 std::span<const Operator> tree_operators();
 

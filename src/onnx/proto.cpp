@@ -84,6 +84,7 @@ TensorProto parse_tensor(const Reader& message) {
       case bytes(5):
       case bytes(7):
       case bytes(11): append(tensor.listed, reader.get_packed_uint64()); break;
+      case bytes(6): tensor.strings.push_back(text(reader)); break;
       case bytes(8): tensor.name = text(reader); break;
       case bytes(9): raw_data = text(reader); break;
       case bytes(13): tensor.external.insert(parse_entry(reader.get_message())); break;

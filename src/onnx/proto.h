@@ -24,6 +24,7 @@ struct TensorProto {
   std::optional<std::string_view> raw;
   /// Otherwise the elements' bits, from whichever field lists them.
   std::vector<uint64_t> listed;
+  std::vector<std::string_view> strings;
   bool is_external = false;
   std::map<std::string_view, std::string_view> external;
 };

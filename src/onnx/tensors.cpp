@@ -7,6 +7,7 @@
 #include "formats/elements.h"
 #include "formats/foreign.h"
 #include "ir/complex.h"
+#include "ir/strings.h"
 #include "ops/small_types.h"
 #include "support/error.h"
 
@@ -107,6 +108,7 @@ DType dtype_of(int64_t data_type) {
 }
 
 Tensor Storage::read(const TensorProto& proto) {
+  if (proto.data_type == kStringType) return pack_strings(proto.strings, proto.dims);
   const DType dtype = dtype_of(proto.data_type);
   const Tensor stored = read_stored(proto);
   return stored.dtype() == dtype ? with_plain_bools(stored) : unpacked(stored, dtype, proto.dims);

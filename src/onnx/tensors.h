@@ -12,6 +12,9 @@
 
 namespace tenon::onnx {
 
+/// ONNX's number for strings, which Tenon holds in the form of ir/strings.h.
+constexpr int kStringType = 8;
+
 /// The element type with ONNX's number `data_type`, or an `Error` if Tenon lacks it.
 DType dtype_of(int64_t data_type);
 

@@ -114,6 +114,7 @@ std::string port_name(const Call& call) {
   if (call.builder.assigned.empty()) {
     fail("{0} belongs at the top of the entry file, as 'Name = {0}(...)'", call.name());
   }
+  if (call.builder.is_conditional()) fail("{} cannot be in a branch that only a run chooses", call.name());
   return std::string(call.builder.assigned);
 }
 

@@ -27,8 +27,7 @@ Size bound_of(const Call& call, const Argument& subscript, const Object& bound) 
   if (tensor == nullptr || tensor->rank() != 0 || !is_integer(tensor->dtype())) {
     throw call.mismatch({bound, subscript.label, subscript.slot}, "ints as the bounds of a slice");
   }
-  call.builder.defer("a slice whose bound is a tensor");
-  return Solver::opaque(tensor->id.index);
+  return call.builder.size_from(*tensor);
 }
 
 Stride positions_of(const Call& call, const Argument& subscript, const Size& size) {
@@ -54,8 +53,9 @@ Object index_list(const Call& call, const std::vector<Object>& items) {
     }
     return items[*position < 0 ? *position + count : *position];
   }
-  const Stride range = subscript.value.is<Slice>() ? positions_of(call, subscript, count) : Stride{Solver::opaque(0)};
-  if (!range.start.constant() || !range.count.constant()) {
+  const bool is_slice = subscript.value.is<Slice>();
+  const Stride range = is_slice ? positions_of(call, subscript, count) : Stride();
+  if (!is_slice || !range.start.constant() || !range.count.constant()) {
     throw call.mismatch(subscript, "an int or a slice that is known at compile time");
   }
   std::vector<Object> part;

@@ -8,6 +8,8 @@
 #include "onnx/knowledge.h"
 #include "onnx/malformed.h"
 #include "onnx/operators.h"
+#include "onnx/operators/forms.h"
+#include "onnx/ragged.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 
@@ -19,31 +21,8 @@ constexpr int64_t kMaxUnrolled = 1024;
 
 Value tensor_in(const Datum& datum, std::string_view what) {
   const Value* value = std::get_if<Value>(&datum);
-  if (value == nullptr) fail("its {} must be a tensor, but is {}", what, describe(datum));
+  if (value == nullptr) fail("its {} must be a tensor of numbers, but is {}", what, describe(datum));
   return *value;
-}
-
-Values flattened(std::span<const Datum> data) {
-  Values values;
-  for (const Datum& datum : data) std::ranges::copy(tensors_in(datum), std::back_inserter(values));
-  return values;
-}
-
-/// `pattern` with its tensors replaced, in order, by the first of `values`.
-Results regrouped(Results pattern, const Values& values) {
-  auto next = values.begin();
-  for (Datum& datum : pattern) {
-    if (Value* value = std::get_if<Value>(&datum)) *value = *next++;
-    if (Sequence* items = std::get_if<Sequence>(&datum)) std::ranges::generate(*items, [&] { return *next++; });
-  }
-  return pattern;
-}
-
-void require_same_form(std::span<const Datum> first, std::span<const Datum> second) {
-  const auto same = [](const Datum& one, const Datum& other) {
-    return one.index() == other.index() && tensors_in(one).size() == tensors_in(other).size();
-  };
-  if (!std::ranges::equal(first, second, same)) throw VaryingType("sequences or optionals differ");
 }
 
 /// What `write` gives, or nothing if that has no one structure, or its blocks need an answer that only they could give.
@@ -67,13 +46,39 @@ Value as_condition(Value x) {
 
 bool holds(Call& call, Value condition) { return call.constants(as_condition(condition), "condition")[0] != 0; }
 
+/// For each result, the items of the ragged sequence that it must become, if any.
+using RaggedTypes = std::vector<std::optional<ItemType>>;
+
+Results made_ragged(Graph& graph, Results results, const RaggedTypes& types) {
+  for (size_t position = 0; position < types.size(); ++position) {
+    if (types[position]) results[position] = as_ragged(graph, results[position], *types[position]);
+  }
+  return results;
+}
+
+/// One branch, as a block.
+struct Side {
+  Results results;
+  std::vector<Form> forms;
+  Block block;
+};
+
+Side write_side(Call& call, const GraphProto& body, const RaggedTypes& types) {
+  const int64_t first_inner = latest_symbol(call.graph().fresh_symbol());
+  Side side;
+  side.block = record(call.graph(), [&] {
+    const Results results = call.inline_graph(body, {});
+    for (const Datum& datum : results) side.forms.emplace_back(datum, first_inner);
+    return flattened(side.results = made_ragged(call.graph(), results, types));
+  });
+  return side;
+}
+
 Results both_branches(Call& call, Value condition, const std::array<const GraphProto*, 2>& bodies) {
-  std::array<Results, 2> results;
-  std::array<Block, 2> blocks;
+  std::array<Side, 2> sides;
   for (const int side : {0, 1}) {
     try {
-      blocks[side] =
-          record(call.graph(), [&] { return flattened(results[side] = call.inline_graph(*bodies[side], {})); });
+      sides[side] = write_side(call, *bodies[side], {});
     } catch (const Malformed&) {
       throw;
     } catch (const Error& error) {
@@ -84,8 +89,12 @@ Results both_branches(Call& call, Value condition, const std::array<const GraphP
       return call.inline_graph(*bodies[1 - side], {});
     }
   }
-  require_same_form(results[0], results[1]);
-  return regrouped(results[0], branch(condition, std::move(blocks[0]), std::move(blocks[1])));
+  RaggedTypes types;
+  std::ranges::transform(sides[0].forms, sides[1].forms, std::back_inserter(types), meeting);
+  if (types != RaggedTypes(types.size())) {
+    for (const int side : {0, 1}) sides[side] = write_side(call, *bodies[side], types);
+  }
+  return regrouped(sides[0].results, branch(condition, std::move(sides[0].block), std::move(sides[1].block)));
 }
 
 Results choose(Call& call) {
@@ -105,6 +114,8 @@ struct Repetition {
   Results carried;
   bool has_condition = false;  ///< The first carried value is one.
   std::function<Results(const Size& turn, const Results& carried)> body;
+  /// Whether the body does nothing with the carried sequence at a position but append to it.
+  std::function<bool(size_t position)> only_appends = [](size_t /*position*/) { return false; };
 };
 
 Values stacked_outputs(const Results& outputs, size_t carried) {
@@ -114,19 +125,97 @@ Values stacked_outputs(const Results& outputs, size_t carried) {
   return items;
 }
 
-Results as_loop(Graph& graph, const Repetition& repetition) {
-  const size_t carried = repetition.carried.size();
-  const Loop start{repetition.turns, flattened(repetition.carried), repetition.has_condition};
-  const Values values = loop(graph, start, [&](const Size& turn, const Values& before) {
-    const Results outputs = repetition.body(turn, regrouped(repetition.carried, before));
-    require_same_form(std::span(outputs).first(carried), repetition.carried);
-    stacked_outputs(outputs, carried);
-    return flattened(outputs);
-  });
-  Results results = regrouped(repetition.carried, values);
-  results.insert(results.end(), values.begin() + std::ssize(start.carried), values.end());
-  return results;
-}
+/// Writes a repetition as a loop, again and again until it has found a form for each sequence that holds in every turn.
+/// A sequence that grows by the same amount in each, and is not read, is stacked instead of being carried.
+class LoopForms {
+ public:
+  LoopForms(Graph& graph, const Repetition& repetition) : graph_(graph), repetition_(repetition) {
+    for (const Datum& datum : repetition.carried) {
+      const Ragged* ragged = std::get_if<Ragged>(&datum);
+      is_stacked_.push_back(is_sequence(datum) && repetition.only_appends(types_.size()));
+      types_.push_back(ragged != nullptr ? std::optional(ragged->items) : std::nullopt);
+    }
+  }
+
+  Results run() && {
+    for (;;) {
+      try {
+        return attempt();
+      } catch (const Reformed&) {
+        continue;
+      }
+    }
+  }
+
+ private:
+  struct Reformed {};
+
+  Results attempt() {
+    Results start = made_ragged(graph_, repetition_.carried, types_);
+    for (size_t position = 0; position < start.size(); ++position) {
+      if (is_stacked_[position]) start[position] = Sequence();
+    }
+    const Loop beginning{repetition_.turns, flattened(start), repetition_.has_condition};
+    const Values values = loop(graph_, beginning, [&](const Size& turn, const Values& before) {
+      return flattened(write_turn(turn, start, regrouped(start, before)));
+    });
+    Results results = regrouped(outputs_, values);
+    for (size_t position = start.size(); position-- > 0;) {
+      if (!is_stacked_[position]) continue;
+      const Ragged added = chained(std::get<Ragged>(results.back()));
+      results.pop_back();
+      results[position] = joined(as_ragged(graph_, repetition_.carried[position], added.items), added);
+    }
+    return results;
+  }
+
+  /// The next carried values, the body's other outputs, and then what is appended to each stacked sequence.
+  const Results& write_turn(const Size& turn, const Results& start, const Results& before) {
+    const int64_t first_inner = latest_symbol(turn);
+    outputs_ = repetition_.body(turn, before);
+    stacked_outputs(outputs_, start.size());
+    for (size_t position = 0; position < start.size(); ++position) {
+      if (is_stacked_[position]) {
+        outputs_.emplace_back(addition(position, first_inner));
+        outputs_[position] = Sequence();
+      } else {
+        carry(position, meeting({start[position], first_inner}, {outputs_[position], first_inner}));
+      }
+    }
+    return outputs_;
+  }
+
+  Ragged addition(size_t position, int64_t first_inner) {
+    const Form added(outputs_[position], first_inner);
+    const Form given(repetition_.carried[position], first_inner);
+    std::optional<ItemType> type = added.items;
+    if (type && given.tensors > 0) type = given.items ? common_type(*given.items, *type) : std::nullopt;
+    if (type) {
+      Ragged ragged = as_ragged(graph_, outputs_[position], *type);
+      if (std::max(latest_symbol(ragged.data.size(0)), latest_symbol(ragged.length())) < first_inner) return ragged;
+    }
+    is_stacked_[position] = false;
+    throw Reformed();
+  }
+
+  void carry(size_t position, const std::optional<ItemType>& type) {
+    if (!type) return;
+    // Unrolling keeps each item's own sizes.
+    const bool can_unroll =
+        !repetition_.has_condition && repetition_.turns.constant().value_or(INT64_MAX) <= kMaxUnrolled;
+    if (!types_[position] && can_unroll) throw VaryingType("a sequence's length changes");
+    if (std::exchange(types_[position], type) != type) throw Reformed();
+    outputs_[position] = as_ragged(graph_, outputs_[position], *type);
+  }
+
+  Graph& graph_;
+  const Repetition& repetition_;
+  RaggedTypes types_;
+  std::vector<bool> is_stacked_;
+  Results outputs_;
+};
+
+Results as_loop(Graph& graph, const Repetition& repetition) { return LoopForms(graph, repetition).run(); }
 
 Results unrolled(Call& call, const Repetition& repetition) {
   Results results = repetition.carried;
@@ -181,6 +270,10 @@ Results counted_loop(Call& call) {
     if (repetition.has_condition) return outputs;
     if (call.has(1) && call.number_if_known(std::get<Value>(outputs[0])) != 1) throw MayEnd();
     return Results(outputs.begin() + 1, outputs.end());
+  };
+  repetition.only_appends = [&](size_t position) {
+    const size_t output = repetition.has_condition ? position : position + 1;
+    return only_appends(body, output + 1, output);
   };
   // Exporters give a loop that only counts a condition too, which is always true.
   if (!call.has(1) || call.number_if_known(call.single(1)) == 1) {
@@ -250,23 +343,34 @@ Results scan(Call& call) {
                          [&](const Results& sample) { return scan_once(call, sample, count); });
 }
 
-Results sequence_map(Call& call) {
-  const size_t length = call.sequence(0).size();
-  const GraphProto& body = call.subgraph("body");
-  const Results inputs = data_between(call, 0, call.input_count());
-  std::vector<Sequence> mapped(body.outputs.size());
-  for (size_t step = 0; step < length; ++step) {
-    Results items;
-    for (const Datum& input : inputs) {
-      const Sequence* sequence = std::get_if<Sequence>(&input);
-      if (sequence != nullptr && sequence->size() != length)
-        fail("it maps lengths of {} and {}", length, sequence->size());
-      items.push_back(sequence != nullptr ? (*sequence)[step] : input);
-    }
-    const Values outputs = stacked_outputs(call.inline_graph(body, items), 0);
-    for (size_t index = 0; index < mapped.size(); ++index) mapped[index].push_back(outputs[index]);
+/// One turn of SequenceMap, which appends to each of `mapped`.
+Results map_item(Call& call, const Results& inputs, const Size& position, Results mapped) {
+  Results items = inputs;
+  for (Datum& item : items) {
+    if (is_sequence(item)) item = call.apply_standard("SequenceAt", {item, size_value(call.graph(), position)})[0];
   }
-  return {mapped.begin(), mapped.end()};
+  const Results outputs = call.inline_graph(call.subgraph("body"), items);
+  for (size_t index = 0; index < mapped.size(); ++index)
+    mapped[index] = call.apply_standard("SequenceInsert", {std::move(mapped[index]), outputs[index]})[0];
+  return mapped;
+}
+
+Results sequence_map(Call& call) {
+  const Size length = length_of(call.sequence(0));
+  const Results inputs = data_between(call, 0, call.input_count());
+  for (const Datum& input : inputs) {
+    if (is_sequence(input))
+      call.graph().require({length, Relation::equal, length_of(input), "it maps lengths of {0} and {1}"});
+  }
+  Results mapped(call.subgraph("body").outputs.size(), Sequence());
+  if (std::holds_alternative<Ragged>(inputs[0])) {
+    return repeat(call, {length, mapped, false,
+                         [&](const Size& turn, const Results& before) { return map_item(call, inputs, turn, before); },
+                         [](size_t /*position*/) { return true; }});
+  }
+  for (int64_t position = 0; position < length.offset(); ++position)
+    mapped = map_item(call, inputs, position, std::move(mapped));
+  return mapped;
 }
 
 constexpr Operator kOperators[] = {

@@ -23,7 +23,7 @@ Value literal(Call& call) {
     const std::vector<float> values = call.reals("value_floats");
     return constant(graph, Tensor::of(DType::f32, {std::ssize(values)}, values));
   }
-  if (call.has("value_string") || call.has("value_strings")) fail("the element type string is not supported");
+
   if (call.has("sparse_value")) fail("sparse tensors are not supported");
   return constant(graph, call.tensor("value"));
 }
@@ -31,6 +31,7 @@ Value literal(Call& call) {
 Value constant_of_shape(Call& call) {
   Scalar value = Scalar::of(DType::f32, 0);
   if (call.has("value")) {
+    if (call.holds_strings("value")) fail("a value that is a string is not supported");
     const Tensor tensor = call.tensor("value");
     if (is_complex(tensor.dtype())) fail("its value cannot be {}", name_of(tensor.dtype()));
     if (tensor.count() != 1) fail("its value must have one element, but has {}", tensor.count());

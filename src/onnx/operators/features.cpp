@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "onnx/operators.h"
+#include "onnx/operators/lookup.h"
 #include "onnx/operators/scores.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
@@ -58,10 +59,19 @@ Value impute(Call& call) {
                    sizes_value(call.graph(), shape_of(call.integers("imputed_value_int64s"))));
 }
 
-Value encode_one_hot(Call& call) {
-  if (call.has("cats_strings")) fail("categories that are strings are not supported");
+/// Whether each element of the input is each category, along a new last axis.
+Value in_categories(Call& call) {
+  if (call.has_strings(0)) {
+    const std::vector<std::string_view> categories = call.texts("cats_strings");
+    return is_equal(unsqueeze(find_strings(categories, call.strings()), -1),
+                    iota(call.graph(), {std::ssize(categories)}, 0));
+  }
   const Value categories = sizes_value(call.graph(), shape_of(call.integers("cats_int64s")));
-  const Value found = is_equal(unsqueeze(cast(call.input(), DType::i64), -1), categories);
+  return is_equal(unsqueeze(cast(call.input(), DType::i64), -1), categories);
+}
+
+Value encode_one_hot(Call& call) {
+  const Value found = in_categories(call);
   const Value y = cast(found, DType::f32);
   return call.flag("zeros", true)
              ? y
