@@ -262,7 +262,7 @@ def test_all_unsupported_operators_are_listed_at_once():
         ('y = Gelu<approximate = "fast">(x)', "is 'fast', but those supported are: none, tanh"),
         ("y = MatMul(x, x)", r"node 'y' \(MatMul\): matmul needs equal inner sizes, but 3 is not 2"),
         ("i = Constant<value_int = 2>() y = Gather(x, i)", "index 2 is out of range for an axis of size 2"),
-        ("y = Cast<to = 8>(x)", "string is not supported"),
+        ("y = Cast<to = 99>(x)", "no element type 99"),
     ],
 )
 def test_a_malformed_graph_names_its_fault(nodes, message):

@@ -89,13 +89,42 @@ def test_thousands_of_turns(axis, new, output):
     assert_same(text, [{"x": numbers(3, 2), "n": n} for n in (1, 2000)])
 
 
+@pytest.mark.parametrize("turns", ["n", '""'])
+def test_a_loop_that_ends_itself_and_appends_unevenly(turns):
+    text = repeating(BODIES["append growing items"] + " on = Less(i, n)").replace("on = Identity(go)", "")
+    text = text.replace("all = Loop(n, ,", f"ever = Equal(n, n) all = Loop({turns}, ever,")
+    assert_same(text, [{"x": numbers(3, 2), "n": n} for n in (1, 127, 128, 300)])
+
+
+def test_repeat_interleave_as_pytorch_writes_it():
+    text = """g (float[n, 2] x, int64[k] counts) => (float[?, 2] y) <int64[1] two = {2}> {
+        length = Shape(counts)
+        ones = ConstantOfShape <value = int64[1] {1}> (length)
+        rows = SplitToSequence(x, ones)
+        times = SplitToSequence(counts, ones)
+        start = SequenceEmpty()
+        all = Loop(length, , start) <body = b (int64 i, bool go, seq(float[?, ?]) s) => (bool on, seq(float[?, ?]) t) {
+            on = Identity(go)
+            row = SequenceAt(rows, i)
+            count = SequenceAt(times, i)
+            shape = Concat <axis = 0> (count, two)
+            block = Expand(row, shape)
+            t = SequenceInsert(s, block)
+        }>
+        y = ConcatFromSequence <axis = 0> (all)
+    }"""
+    assert_same(text, [{"x": numbers(n, 2), "counts": np.arange(n) * 7 % 4} for n in (1, 5, 16, 1500)])
+
+
 def test_a_sequence_that_is_an_output():
     text = repeating(BODIES["append growing items"], end="y = Identity(all)", output="seq(float) y")
     assert_same(text, [{"x": numbers(3, 2), "n": n} for n in (0, 4)], ahead=False)
 
 
 def test_items_of_different_ranks_are_compiled_at_run_time():
-    body = "flat = ReduceSum <keepdims = 0> (own, zero) some = SequenceInsert(items, flat) next = SequenceInsert(some, x)"
+    body = (
+        "flat = ReduceSum <keepdims = 0> (own, zero) some = SequenceInsert(items, flat) next = SequenceInsert(some, x)"
+    )
     text = repeating(body, end="y = SequenceAt(all, last)")
     assert_same(text, [{"x": numbers(3, 2), "n": n} for n in (1, 3)], ahead=False)
 

@@ -9,21 +9,13 @@
 #include "onnx/malformed.h"
 #include "onnx/operators.h"
 #include "onnx/operators/forms.h"
+#include "onnx/operators/repetition.h"
 #include "onnx/ragged.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 
 namespace tenon::onnx {
 namespace {
-
-/// The most times that a body is unrolled.
-constexpr int64_t kMaxUnrolled = 1024;
-
-Value tensor_in(const Datum& datum, std::string_view what) {
-  const Value* value = std::get_if<Value>(&datum);
-  if (value == nullptr) fail("its {} must be a tensor of numbers, but is {}", what, describe(datum));
-  return *value;
-}
 
 /// What `write` gives, or nothing if that has no one structure, or its blocks need an answer that only they could give.
 std::optional<Results> in_plan(Graph& graph, const std::function<Results()>& write) {
@@ -45,16 +37,6 @@ Value as_condition(Value x) {
 }
 
 bool holds(Call& call, Value condition) { return call.constants(as_condition(condition), "condition")[0] != 0; }
-
-/// For each result, the items of the ragged sequence that it must become, if any.
-using RaggedTypes = std::vector<std::optional<ItemType>>;
-
-Results made_ragged(Graph& graph, Results results, const RaggedTypes& types) {
-  for (size_t position = 0; position < types.size(); ++position) {
-    if (types[position]) results[position] = as_ragged(graph, results[position], *types[position]);
-  }
-  return results;
-}
 
 /// One branch, as a block.
 struct Side {
@@ -107,115 +89,6 @@ Results choose(Call& call) {
   }
   return call.inline_graph(*bodies[holds(call, condition) ? 0 : 1], {});
 }
-
-/// Something that is done again and again. Its first results are carried to the next turn, and the rest are stacked.
-struct Repetition {
-  Size turns;
-  Results carried;
-  bool has_condition = false;  ///< The first carried value is one.
-  std::function<Results(const Size& turn, const Results& carried)> body;
-  /// Whether the body does nothing with the carried sequence at a position but append to it.
-  std::function<bool(size_t position)> only_appends = [](size_t /*position*/) { return false; };
-};
-
-Values stacked_outputs(const Results& outputs, size_t carried) {
-  Values items;
-  for (const Datum& datum : std::span(outputs).subspan(carried))
-    items.push_back(tensor_in(datum, "body's scan output"));
-  return items;
-}
-
-/// Writes a repetition as a loop, again and again until it has found a form for each sequence that holds in every turn.
-/// A sequence that grows by the same amount in each, and is not read, is stacked instead of being carried.
-class LoopForms {
- public:
-  LoopForms(Graph& graph, const Repetition& repetition) : graph_(graph), repetition_(repetition) {
-    for (const Datum& datum : repetition.carried) {
-      const Ragged* ragged = std::get_if<Ragged>(&datum);
-      is_stacked_.push_back(is_sequence(datum) && repetition.only_appends(types_.size()));
-      types_.push_back(ragged != nullptr ? std::optional(ragged->items) : std::nullopt);
-    }
-  }
-
-  Results run() && {
-    for (;;) {
-      try {
-        return attempt();
-      } catch (const Reformed&) {
-        continue;
-      }
-    }
-  }
-
- private:
-  struct Reformed {};
-
-  Results attempt() {
-    Results start = made_ragged(graph_, repetition_.carried, types_);
-    for (size_t position = 0; position < start.size(); ++position) {
-      if (is_stacked_[position]) start[position] = Sequence();
-    }
-    const Loop beginning{repetition_.turns, flattened(start), repetition_.has_condition};
-    const Values values = loop(graph_, beginning, [&](const Size& turn, const Values& before) {
-      return flattened(write_turn(turn, start, regrouped(start, before)));
-    });
-    Results results = regrouped(outputs_, values);
-    for (size_t position = start.size(); position-- > 0;) {
-      if (!is_stacked_[position]) continue;
-      const Ragged added = chained(std::get<Ragged>(results.back()));
-      results.pop_back();
-      results[position] = joined(as_ragged(graph_, repetition_.carried[position], added.items), added);
-    }
-    return results;
-  }
-
-  /// The next carried values, the body's other outputs, and then what is appended to each stacked sequence.
-  const Results& write_turn(const Size& turn, const Results& start, const Results& before) {
-    const int64_t first_inner = latest_symbol(turn);
-    outputs_ = repetition_.body(turn, before);
-    stacked_outputs(outputs_, start.size());
-    for (size_t position = 0; position < start.size(); ++position) {
-      if (is_stacked_[position]) {
-        outputs_.emplace_back(addition(position, first_inner));
-        outputs_[position] = Sequence();
-      } else {
-        carry(position, meeting({start[position], first_inner}, {outputs_[position], first_inner}));
-      }
-    }
-    return outputs_;
-  }
-
-  Ragged addition(size_t position, int64_t first_inner) {
-    const Form added(outputs_[position], first_inner);
-    const Form given(repetition_.carried[position], first_inner);
-    std::optional<ItemType> type = added.items;
-    if (type && given.tensors > 0) type = given.items ? common_type(*given.items, *type) : std::nullopt;
-    if (type) {
-      Ragged ragged = as_ragged(graph_, outputs_[position], *type);
-      if (std::max(latest_symbol(ragged.data.size(0)), latest_symbol(ragged.length())) < first_inner) return ragged;
-    }
-    is_stacked_[position] = false;
-    throw Reformed();
-  }
-
-  void carry(size_t position, const std::optional<ItemType>& type) {
-    if (!type) return;
-    // Unrolling keeps each item's own sizes.
-    const bool can_unroll =
-        !repetition_.has_condition && repetition_.turns.constant().value_or(INT64_MAX) <= kMaxUnrolled;
-    if (!types_[position] && can_unroll) throw VaryingType("a sequence's length changes");
-    if (std::exchange(types_[position], type) != type) throw Reformed();
-    outputs_[position] = as_ragged(graph_, outputs_[position], *type);
-  }
-
-  Graph& graph_;
-  const Repetition& repetition_;
-  RaggedTypes types_;
-  std::vector<bool> is_stacked_;
-  Results outputs_;
-};
-
-Results as_loop(Graph& graph, const Repetition& repetition) { return LoopForms(graph, repetition).run(); }
 
 Results unrolled(Call& call, const Repetition& repetition) {
   Results results = repetition.carried;

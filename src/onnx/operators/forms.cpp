@@ -34,6 +34,19 @@ std::string_view appended(const NodeProto& node, std::string_view name) {
 
 }  // namespace
 
+Value tensor_in(const Datum& datum, std::string_view what) {
+  const Value* value = std::get_if<Value>(&datum);
+  if (value == nullptr) fail("its {} must be a tensor of numbers, but is {}", what, describe(datum));
+  return *value;
+}
+
+Results made_ragged(Graph& graph, Results results, const RaggedTypes& types) {
+  for (size_t position = 0; position < types.size(); ++position) {
+    if (types[position]) results[position] = as_ragged(graph, results[position], *types[position]);
+  }
+  return results;
+}
+
 Values flattened(std::span<const Datum> data) {
   Values values;
   for (const Datum& datum : data) std::ranges::copy(tensors_in(datum), std::back_inserter(values));

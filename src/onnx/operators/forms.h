@@ -10,6 +10,14 @@
 
 namespace tenon::onnx {
 
+/// The tensor that `datum` must be. Messages call it `what`.
+Value tensor_in(const Datum& datum, std::string_view what);
+
+/// For each result, the items of the ragged sequence that it must become, if any.
+using RaggedTypes = std::vector<std::optional<ItemType>>;
+/// `results` with those made so.
+Results made_ragged(Graph& graph, Results results, const RaggedTypes& types);
+
 /// The tensors of each datum in turn.
 Values flattened(std::span<const Datum> data);
 /// `pattern` with its tensors replaced, in order, by the first of `values`.

@@ -55,6 +55,7 @@ Value sequence_at(Call& call) {
 
 /// `sequence` with `added` in place of the `removed` items from `position` on.
 Datum spliced(Call& call, const Datum& sequence, const Size& position, int64_t removed, const Sequence& added) {
+  if (length_of(sequence) == 0 && removed == 0) return added;
   std::optional<ItemType> type = item_type(sequence);
   if (type && !added.empty()) type = common_type(*type, *item_type(added));
   if (!type || (position.constant() && std::holds_alternative<Sequence>(sequence))) {
@@ -123,6 +124,13 @@ Results split_to_sequence(Call& call) {
   if (!call.has(1)) return {keeps_axis ? chunks(x, axis, 1) : without_axis(x, axis)};
   const Value lengths = call.input(1);
   if (lengths.rank() == 0) return {chunks(x, axis, call.counts(lengths, "lengths")[0])};
+  // PyTorch asks for the rows of a tensor by a list of ones.
+  if (const Node& node = lengths.node();
+      node.op == Op::fill && is_integer(lengths.dtype()) && node.scalar.to_integer() > 0) {
+    const Size length = node.scalar.to_integer();
+    return {chunks(with_size(x, axis, product(node.shape()) * length, "the parts add up to {1}, but the axis has {0}"),
+                   axis, length)};
+  }
   const std::optional<int64_t> count = product(lengths.shape()).constant();
   if (count && (*count <= kMostListed || call.sizes_if_known(lengths)))
     return {split(x, axis, call.counts(lengths, "lengths"))};

@@ -16,7 +16,7 @@ namespace tenon::onnx {
 namespace {
 
 constexpr int64_t kBatch = 64;
-/// How many more candidates than the most to choose are sorted at first, and how many times more when they run out.
+/// At first, twice as many candidates are sorted as may be chosen, and this many times more whenever they run out.
 constexpr int64_t kReach = 8;
 
 /// The rows of a matrix of boxes, which has one in each column.
@@ -85,7 +85,7 @@ struct Rule {
 Value choose(Value boxes, Value scores, Value count, const Rule& rule) {
   Graph& graph = *boxes.graph;
   const Value most = size_value(graph, rule.most);
-  const Loop start{.carried = {truth(graph), most * kReach, no_positions(graph)}, .has_condition = true};
+  const Loop start{.carried = {truth(graph), most * 2, no_positions(graph)}, .has_condition = true};
   const Value chosen = loop(graph, start, [&](const Size& /*turn*/, const Values& before) {
     const Value reach = minimum(before[1], count);
     const Value order = argsort(scores, {.descending = true, .count = bind_sizes(reach, "")[0]});
