@@ -151,9 +151,10 @@ def test_split_map_and_join(split, axis):
 
 
 @pytest.mark.parametrize("rows", ["a", "5", "40"])
-def test_a_position_from_data(rows):
-    text = f"""g (float[2, {rows}] x, int64 at) => (float[2] y) {{
-        parts = SplitToSequence <axis = 1, keepdims = 0> (x)
+@pytest.mark.parametrize("split", ["(x)", "(x, one)"])
+def test_a_position_from_data(rows, split):
+    text = f"""g (float[2, {rows}] x, int64 at) => (float[] y) <int64 one = {{1}}> {{
+        parts = SplitToSequence <axis = 1, keepdims = 0> {split}
         y = SequenceAt(parts, at)
     }}"""
     x = numbers(2, 5 if rows == "a" else int(rows))

@@ -123,7 +123,11 @@ Results split_to_sequence(Call& call) {
   const bool keeps_axis = call.flag("keepdims", true);
   if (!call.has(1)) return {keeps_axis ? chunks(x, axis, 1) : without_axis(x, axis)};
   const Value lengths = call.input(1);
-  if (lengths.rank() == 0) return {chunks(x, axis, call.counts(lengths, "lengths")[0])};
+  if (lengths.rank() == 0) {
+    const Size length = call.counts(lengths, "lengths")[0];
+    // The standard ignores keepdims here, but PyTorch's unbind relies on ONNX Runtime, which does not.
+    return {!keeps_axis && call.fixed(length, "lengths") == 1 ? without_axis(x, axis) : chunks(x, axis, length)};
+  }
   // PyTorch asks for the rows of a tensor by a list of ones.
   if (const Node& node = lengths.node();
       node.op == Op::fill && is_integer(lengths.dtype()) && node.scalar.to_integer() > 0) {
