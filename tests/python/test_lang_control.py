@@ -47,7 +47,8 @@ graph g(x: f32[N], k: i64[]) -> (y) {
 }""")
     assert run(x=X, k=0) == [1]
     assert [run(x=-X, k=1), run(x=X[:2], k=2), run(x=X[:4], k=4)] == [[-1], [1], [10]]
-    for k, message in enumerate([r"tn:3:.*not \{0\} negative", "tn:4:.*not a pair", "tn:5:.*never", "tn:6:", "tn:6:"], 1):
+    messages = [r"tn:3:.*not \{0\} negative", "tn:4:.*not a pair", "tn:5:.*never", "tn:6:", "tn:6:"]
+    for k, message in enumerate(messages, 1):
         with pytest.raises(tenon.Error, match=message):
             run(x=X, k=k)
 

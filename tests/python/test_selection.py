@@ -6,9 +6,8 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from one_node import Fixed, assert_like_onnx_runtime, node_model, run_node
-
 import tenon
+from one_node import Fixed, assert_like_onnx_runtime, node_model, run_node
 
 
 @pytest.mark.parametrize("shape", [(9,), (3, 1, 5), (4, 0), (300, 70)])
@@ -31,7 +30,8 @@ def test_compress(attributes, condition):
 
 @pytest.mark.parametrize("ordered", [0, 1])
 @pytest.mark.parametrize(
-    ("shape", "axis"), [((5, 6), {}), ((1,), {}), ((40, 3), {"axis": 0}), ((2, 30, 2), {"axis": -2}), ((9,), {"axis": 0})]
+    ("shape", "axis"),
+    [((5, 6), {}), ((1,), {}), ((40, 3), {"axis": 0}), ((2, 30, 2), {"axis": -2}), ((9,), {"axis": 0})],
 )
 @pytest.mark.parametrize("dtype", [np.float32, np.int8])
 def test_unique(shape, axis, ordered, dtype):

@@ -37,7 +37,8 @@ def repeating(body, start="SequenceEmpty()", end="y = ConcatFromSequence <axis =
     return f"""g (float[a, b] x, int64 n) => ({output})
     <int64[1] zero = {{0}}, int64[1] one = {{1}}, int64 two = {{2}}, int64 last = {{-1}}, int64 first = {{0}}> {{
         start = {start}
-        all = Loop(n, , start) <body = b (int64 i, bool go, seq(float[?, ?]) items) => (bool on, seq(float[?, ?]) next) {{
+        all = Loop(n, , start)
+        <body = b (int64 i, bool go, seq(float[?, ?]) items) => (bool on, seq(float[?, ?]) next) {{
             on = Identity(go)
             f = Cast <to = 1> (i)
             own = Add(x, f)
@@ -50,7 +51,8 @@ def repeating(body, start="SequenceEmpty()", end="y = ConcatFromSequence <axis =
 
 
 def inner_loop(count):
-    return f"""next = Loop({count}, , items) <body = c (int64 j, bool g2, seq(float[?, ?]) s) => (bool o2, seq(float[?, ?]) t) {{
+    return f"""next = Loop({count}, , items)
+    <body = c (int64 j, bool g2, seq(float[?, ?]) s) => (bool o2, seq(float[?, ?]) t) {{
         o2 = Identity(g2)
         t = SequenceInsert(s, own)
     }}>"""
@@ -58,7 +60,8 @@ def inner_loop(count):
 
 BODIES = {
     "append": "next = SequenceInsert(items, own)",
-    "append twice": "both = Concat <axis = 0> (own, x) some = SequenceInsert(items, both) next = SequenceInsert(some, x)",
+    "append twice": """both = Concat <axis = 0> (own, x) some = SequenceInsert(items, both)
+        next = SequenceInsert(some, x)""",
     "append growing items": "next = SequenceInsert(items, part)",
     "prepend": "next = SequenceInsert(items, part, first)",
     "insert in the middle": "half = Div(i, two) next = SequenceInsert(items, part, half)",
@@ -132,8 +135,8 @@ def test_items_of_different_ranks_are_compiled_at_run_time():
 @pytest.mark.parametrize("axis", [0, 1, -1])
 @pytest.mark.parametrize("split", ["(x)", "(x, two)", "(x, size)", "(x, lengths)"])
 def test_split_map_and_join(split, axis):
-    text = f"""g (float[a, b, c] x, int64 size, int64[k] lengths, int64 at) => (float[?, ?, ?] y, float[?, ?, ?] z, int64 n)
-    <int64 two = {{2}}> {{
+    text = f"""g (float[a, b, c] x, int64 size, int64[k] lengths, int64 at)
+    => (float[?, ?, ?] y, float[?, ?, ?] z, int64 n) <int64 two = {{2}}> {{
         parts = SplitToSequence <axis = {axis}> {split}
         sums = SequenceMap(parts) <body = b (float[?, ?, ?] part) => (float[?, ?, ?] out) {{
             total = ReduceSum(part)

@@ -4,9 +4,9 @@ import numpy as np
 import onnx.parser
 import onnxruntime
 import pytest
-from one_node import Fixed, node_model, run_node
 
 import tenon
+from one_node import Fixed, node_model, run_node
 
 ML = {"domain": "ai.onnx.ml"}
 WORDS = np.array([["pear", "", "Äpfel"], ["fig", "pear", "a\0b 日本"]], object)
