@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ops/composite.h"
+#include "plan/attention.h"
 #include "plan/epilogue.h"
 #include "plan/prologue.h"
 #include "plan/rows.h"
@@ -43,6 +44,8 @@ struct Use {
   bool reshaped = false;                  ///< A reshape lies on the way, with no transpose nearer.
   int shuffles = 0;                       ///< The reshapes of transposes on the way.
   int64_t longest_reduction = INT64_MAX;  ///< Across rows, that may still join.
+  bool attended = false;                  ///< It is read for attention's keys or values.
+  int64_t heads = 1;  ///< The repeats that cost nothing, as those heads of attention share each reading.
 };
 
 bool is_generated(const Node& node) { return node.op == Op::fill || node.op == Op::size || node.op == Op::iota; }
@@ -164,6 +167,8 @@ class Fuser {
     if (in_epilogue_[id.index] || is_generated(node)) return true;
     if (!std::ranges::all_of(uses, [&](const Use& use) { return fits(node, use); })) return false;
     if (fusing_ && (is_cheap_expansion(id) || is_cheap_twice(id))) return true;
+    // A cache is converted as it is read, and so are its scales.
+    if (fusing_ && node.is(Function::cast) && std::ranges::all_of(uses, &Use::attended)) return true;
     if (node.is_view()) {
       // Reading across rows is slow, so it is done only once.
       const bool crosses_rows = node.op == Op::transpose && node.integers.back() != node.type.rank() - 1;
@@ -230,7 +235,14 @@ class Fuser {
       // An epilogue's reshapes leave each element where it was.
       if (!in_epilogue_[id.index] || node.op != Op::reshape)
         use.path = hash_combine(hash_combine(use.path, id.index), position);
-      use.repeated |= repeats_operand(node, position);
+      const bool is_shared = node.op == Op::broadcast && use.heads > 1 &&
+                             product(node.shape()) == product(graph_.operand(node).shape()) * use.heads;
+      if (is_shared) use.heads = 1;
+      use.repeated |= !is_shared && repeats_operand(node, position);
+      if (node.is(Composite::attention) && (position == 1 || position == 2)) {
+        use.attended = true;
+        use.heads = shared_heads(graph_, node);
+      }
       use.staged |= node.is(Composite::packed_contract) || node.is(Composite::winograd_input);
     }
     return use;
