@@ -9,6 +9,7 @@
 
 #include "backend/cpu/targets.h"
 #include "driver/compare/comparison.h"
+#include "driver/disk_cache.h"
 #include "driver/feeds.h"
 #include "driver/library/toolchain.h"
 #include "lang/language.h"
@@ -46,10 +47,17 @@ std::string check_threads(const std::string&) {
 std::string check_compiling(const std::string&) {
   const Blueprint model = lang::load_source("self-test.tn", kSelfTest);
   const Comparison comparison =
-      compare_model(model, {.no_fallback = true}, random_feeds(model, {.dims = {{"Rows", 67}}}), {});
+      compare_model(model, {.no_fallback = true, .no_cache = true}, random_feeds(model, {.dims = {{"Rows", 67}}}), {});
   if (comparison.difference || !comparison.births.empty())
     fail("compiled code gives other results than the interpreter; try another --target, and report this");
   return "a small model compiles, runs, and agrees with the interpreter";
+}
+
+std::string check_cache(const std::string&) {
+  const CacheSettings settings = CacheSettings::from_environment();
+  const DiskCache cache(settings, DiskCache::Missing::create);
+  if (!cache.problem().empty()) fail("{}; set TENON_CACHE_DIR to a folder that only you can write to", cache.problem());
+  return fmt::format("{} holds {}", settings.folder, counted(cache.usage().entries, "kernel"));
 }
 
 /// It links a program, since a compiler may be installed without its C library.
@@ -85,6 +93,7 @@ constexpr Check kChecks[] = {
     {.name = "threads", .examine = check_threads, .is_essential = true},
     {.name = "self-test", .examine = check_compiling, .is_essential = true},
 
+    {"cache", check_cache},
     {"build", check_c_compiler, "native"},
     {"build aarch64", check_c_compiler, "aarch64"},
     {"build riscv64", check_c_compiler, "riscv64"},

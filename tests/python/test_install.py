@@ -123,7 +123,7 @@ def rows_of(text):
 
 def test_doctor_finds_all_well(cli):
     rows = rows_of(cli("doctor").stdout)
-    assert {rows[name][0] for name in ["processor", "threads", "self-test", "build"]} == {"ok"}
+    assert {rows[name][0] for name in ["processor", "threads", "self-test", "cache", "build"]} == {"ok"}
     assert "python" not in rows
 
 
@@ -134,6 +134,7 @@ def test_doctor_says_how_to_get_what_is_missing(cli, tmp_path):
     rows = rows_of(cli("doctor", env=environment).stdout)
     assert rows["self-test"][0] == "ok"
     for name, advice in [
+        ("cache", "TENON_CACHE_DIR"),
         ("build", "apt-get install gcc"),
         ("build riscv64", "gcc-riscv64-linux-gnu"),
         ("emulate riscv64", "qemu-user"),
