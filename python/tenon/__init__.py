@@ -40,7 +40,8 @@ def compile(
     """Compiles a model once, for every size of its inputs.
 
     Args:
-        model: The path of a model's file or of a library that `tenon build` made, or the bytes of an ONNX model.
+        model: The path of a model's file or of a library that `tenon build` made, or the bytes of an ONNX model
+            or a pack.
         threads: How many threads a run uses. By default, as many as the CPU affinity and the cgroup allow.
         backend: "cpu", or "reference" for the interpreter.
         target: The instruction set, such as "x86-64-v3".

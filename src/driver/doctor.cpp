@@ -56,8 +56,14 @@ std::string check_compiling(const std::string&) {
 std::string check_cache(const std::string&) {
   const CacheSettings settings = CacheSettings::from_environment();
   const DiskCache cache(settings, DiskCache::Missing::create);
-  if (!cache.problem().empty()) fail("{}; set TENON_CACHE_DIR to a folder that only you can write to", cache.problem());
-  return fmt::format("{} holds {}", settings.folder, counted(cache.usage().entries, "kernel"));
+  const std::string advice =
+      "every start compiles anew, until TENON_CACHE_DIR names a folder that you own and can write to";
+  if (!cache.problem().empty()) fail("{}; {}", cache.problem(), advice);
+  if (access(settings.folder.c_str(), W_OK) != 0) fail("{} is read-only; {}", settings.folder, advice);
+  const CacheUsage usage = cache.usage();
+  return fmt::format("{} holds {} in {}, of at most {}", settings.folder, counted(usage.entries, "kernel"),
+                     quantity(static_cast<double>(usage.bytes), "B"),
+                     quantity(static_cast<double>(settings.most_bytes), "B"));
 }
 
 /// It links a program, since a compiler may be installed without its C library.
@@ -92,7 +98,6 @@ constexpr Check kChecks[] = {
     {.name = "processor", .examine = check_processor, .is_essential = true},
     {.name = "threads", .examine = check_threads, .is_essential = true},
     {.name = "self-test", .examine = check_compiling, .is_essential = true},
-
     {"cache", check_cache},
     {"build", check_c_compiler, "native"},
     {"build aarch64", check_c_compiler, "aarch64"},

@@ -18,6 +18,8 @@ Pack pack_model(const std::string& path, const lang::Options& program) {
   if (lang::is_source_path(path)) {
     const lang::ProgramSummary summary = lang::check_file(path, program);
     if (summary.graphs.empty()) fail("{} has nothing to run: it needs a 'graph', or an Output", path);
+    // A pack has no links, so a file that was reached by two paths must find its own imports from both.
+    lang::check_file(path, {.graph = program.graph, .constants = program.constants, .sources = summary.imports});
     for (const auto& [name, text] : summary.imports)
       pack.files[name] = Tensor::borrow(DType::u8, {std::ssize(text)}, text.data()).clone();
     pack.graph = program.graph;

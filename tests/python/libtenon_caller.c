@@ -34,14 +34,14 @@ static void* run_often(void* model) {
 }
 
 static void test_ports_and_threads(void) {
-  tenon_model* model = compiled("scale.tn", (const char*[]){"--set", "factor=3.0", "--threads=2", NULL});
+  tenon_model* model = compiled("scale.tn", (const char*[]){"--set", "factor=3.0", "--threads=2", "--no-cache", NULL});
   const tenon_signature* signature = tenon_signature_of(model);
   assert(strcmp(signature->name, "scale") == 0 && signature->input_count == 1 && signature->output_count == 1);
   assert(signature->inputs[0].shape[0] == -1 && strcmp(signature->inputs[0].size_names[0], "N") == 0);
   assert(tenon_find_input(model, "x") == 0 && tenon_find_output(model, "y") == 0 &&
          tenon_find_output(model, "x") == -1);
   const tenon_stats stats = tenon_stats_of(model);
-  assert(stats.kernels == 1 && stats.compiled <= 1 && stats.threads == 2 && stats.compile_seconds > 0);
+  assert(stats.kernels == 1 && stats.compiled == 1 && stats.threads == 2 && stats.compile_seconds > 0);
   assert(strstr(tenon_plan_text(model), "multiply") != NULL && tenon_plan_json(model)[0] == '{');
   pthread_t threads[3];
   for (int number = 0; number < 3; ++number) assert(pthread_create(&threads[number], NULL, run_often, model) == 0);

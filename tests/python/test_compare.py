@@ -188,7 +188,7 @@ def test_a_nan_is_traced_to_its_birth(cli):
     assert "It reads an infinity, which is born at node 'huge_node' (Exp)" in done.stdout
 
     np.save("x.npy", ONES * np.nan)
-    assert compare(cli, "model.onnx", "-i", "x.npy", status=1)["births"][0]["name"] == "x"
+    assert compare(cli, "model.onnx", "-i", "x.npy", status=1)["births"][0]["node"] == "input 'x'"
 
 
 def test_an_infinity_or_a_guarded_nan_is_no_failure(cli):

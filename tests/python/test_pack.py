@@ -107,6 +107,14 @@ def test_choices_replace_those_of_the_pack(cli):
     np.testing.assert_array_equal(result("model.tnpack", weights="other.npz", set={"shift": 3}), 3 - X * GAIN * 2)
 
 
+def test_a_file_under_two_names(cli):
+    write_program()
+    Path("source/alias.tn").symlink_to("factor.tn")
+    Path("source/model.tn").write_text('import "alias.tn" as alias\n' + PROGRAM.replace("x + shift", "x * alias.two"))
+    cli("pack", "source/model.tn", "-o", "model.tnpack", "--graph", "plain")
+    np.testing.assert_array_equal(result("model.tnpack"), X * 2)
+
+
 def test_the_seed_stands_for_weights(cli):
     cli("pack", write_program(), "-o", "model.tnpack", "--seed", "7")
     packed = result("model.tnpack", graph="scaled")

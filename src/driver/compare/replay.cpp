@@ -165,6 +165,7 @@ void Replay::measure(const Values& from_compiled, const Values& from_saved) {
 Site Replay::site_of(NodeId id) const {
   const Node& node = graph_[id];
   const auto name = names_.find(id);
+  if (node.op == Op::input) return {name->second, {fmt::format("input '{}'", graph_.inputs()[node.axis()].name)}};
   return {name != names_.end() ? name->second : "", node.origin ? *node.origin : Source{name_of(node)}};
 }
 
