@@ -45,7 +45,8 @@ std::optional<Value> past_nan_guard(Value value) {
 /// Splits the scores into a product, a formula of it, and the other values that the formula reads.
 class ScoreReader {
  public:
-  explicit ScoreReader(Value scores) : scores_(scores) { follows_product(scores, 0); }
+  /// The product has the matrices of `weights`, which the scores may have lost to a reshape.
+ ScoreReader(Value scores, Value weights) : scores_(scores), weights_(weights) { follows_product(scores, 0); }
 
   const std::optional<Value>& product() const { return product_; }
 
@@ -60,7 +61,7 @@ class ScoreReader {
     if (const auto seen = follows_.find(value.id); seen != follows_.end()) return seen->second;
     const Node& node = value.node();
     bool follows = false;
-    if (!product_ && is_batched_product(value) && has_same_matrices(value, scores_) &&
+    if (!product_ && is_batched_product(value) && has_same_matrices(value, weights_) &&
         value.dtype() == scores_.dtype()) {
       product_ = value;
       follows = true;
@@ -83,7 +84,7 @@ class ScoreReader {
     return translated_[value.id] = node.op == Op::reshape ? node.operands[0] : formula_->add(std::move(node));
   }
 
-  Value scores_;
+  Value scores_; Value weights_;
   std::optional<Value> product_;
   std::map<NodeId, bool> follows_;
   std::map<NodeId, NodeId> translated_;
@@ -100,10 +101,10 @@ std::optional<Value> match_attention(Value value) {
   if (guarded) weights = past_reshapes(*guarded);
   const Node& softmax = weights.node();
   if (!softmax.is(Composite::softmax) || softmax.strict || softmax.axis() != weights.rank() - 1 ||
-      !has_same_matrices(weights, value.operand(0))) {
+      weights.size(-1) != value.operand(0).size(-1)) {
     return std::nullopt;
   }
-  ScoreReader reader(weights.operand());
+  ScoreReader reader(weights.operand(), value.operand(0));
   if (!reader.product()) return std::nullopt;
   const Value product = *reader.product();
   Scoring scoring = reader.scoring();

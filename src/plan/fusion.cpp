@@ -139,6 +139,14 @@ class Fuser {
            std::ranges::none_of(uses, [](const Use& use) { return use.repeated || use.staged; });
   }
 
+  /// Whether the node is a step from the codes or the scales of a cache to keys or values, which must not be a copy.
+  bool unpacks_cache(NodeId id) const {
+    const Node& node = graph_[id];
+    const std::vector<Use>& uses = uses_[id.index];
+    if (node.op != Op::map || uses.size() > 2 || !std::ranges::all_of(uses, &Use::attended)) return false;
+    return node.is(Function::cast) || (!is_float(node.type.dtype) && std::ranges::none_of(uses, &Use::repeated));
+  }
+
   void claim_epilogue(NodeId id) {
     const Generator generator = generator_of(graph_[id]);
     if (generator == Generator::loops || generator >= Generator::interpreter || in_epilogue_[id.index]) return;
@@ -167,8 +175,7 @@ class Fuser {
     if (in_epilogue_[id.index] || is_generated(node)) return true;
     if (!std::ranges::all_of(uses, [&](const Use& use) { return fits(node, use); })) return false;
     if (fusing_ && (is_cheap_expansion(id) || is_cheap_twice(id))) return true;
-    // A cache is converted as it is read, and so are its scales.
-    if (fusing_ && node.is(Function::cast) && std::ranges::all_of(uses, &Use::attended)) return true;
+    if (fusing_ && unpacks_cache(id)) return true;
     if (node.is_view()) {
       // Reading across rows is slow, so it is done only once.
       const bool crosses_rows = node.op == Op::transpose && node.integers.back() != node.type.rank() - 1;

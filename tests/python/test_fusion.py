@@ -109,6 +109,8 @@ ATTENTION_FORMS = {
         y = MatMul(w, v)""",
     "heads in the batch": """a = Reshape(q, rows)  b = Reshape(k, columns)  c = Reshape(v, rows)  p = MatMul(a, b)
         t = Reshape(p, square)  u = Add(t, bias)  s = Reshape(u, flat)  w = Softmax(s)  y = MatMul(w, c)""",
+    "a softmax of flattened rows": """p = MatMul(q, k)  s = Add(p, bias)  f = Flatten<axis=3>(s)  e = Softmax(f)
+        w = Reshape(e, square)  y = MatMul(w, v)""",
     "capped scores": "p = MatMul(q, k)  t = Tanh(p)  s = Mul(t, three)  w = Softmax(s)  y = MatMul(w, v)",
     "softmax written out": """s = MatMul(q, k)  top = ReduceMax(s, last)  d = Sub(s, top)  e = Exp(d)
         total = ReduceSum(e, last)  w = Div(e, total)  y = MatMul(w, v)""",

@@ -20,8 +20,8 @@ namespace {
 using namespace kernel;
 
 constexpr int64_t kMostRows = 384;
-/// Up to this many tiles, reading the keys for each is faster than staging them.
-constexpr int64_t kMostDirectTiles = 3;
+/// Up to this many tiles, reading the values for each is faster than staging them.
+constexpr int64_t kMostDirectTiles = 4;
 /// The most that a key may cost to compute where it is read directly, as its code is then repeated for each lane.
 constexpr int kCostliestDirectKey = 24;
 /// Scores are left out in steps of this many keys, which are whole vectors on every target.
@@ -53,10 +53,11 @@ class AttentionGenerator {
     Shape grid(work_.node.shape().begin(), work_.node.shape().end() - 2);
     if (work_.heads > 1) grid.back() = floor_div(grid.back(), work_.heads);
     const Size& rows = work_.rows;
-    const AttentionProducts direct = direct_products(work_);
-    const Size is_direct = has_few_rows(direct.tile_rows);
+    const int64_t tile = direct_tile_rows(work_);
+    const Size is_direct = has_few_rows(tile);
+    // The tiles of one task share its keys, which is worth less than work for an idle thread.
     const Size is_spread = min(max(thread_count() - product(grid), 0), 1);
-    const Size direct_rows = direct.tile_rows * (kMostDirectTiles - is_spread * (kMostDirectTiles - 1));
+    const Size direct_rows = tile * (kMostDirectTiles - is_spread * (kMostDirectTiles - 1));
     const Size staged_rows = rows_per_task(rows, kMostRows, product(grid));
     grid.push_back(is_direct * ceil_div(rows, direct_rows) + (1 - is_direct) * ceil_div(rows, staged_rows));
     reserve_scratch(is_direct == 0 ? staged_rows : max(staged_rows, kRowGroup));
@@ -64,7 +65,7 @@ class AttentionGenerator {
       work_.batch = {task.begin(), task.end() - 1};
       // Under a causal mask the last queries take longest, so they go first.
       const Size piece = k_.index(k_.value(grid.back() - 1 - task.back()), grid.back());
-      k_.for_each(is_direct, [&](const Size& once) { attend(direct, piece_of(rows, direct_rows, piece + once)); });
+      k_.for_each(is_direct, [&](const Size& once) { attend(direct_products(work_), piece_of(rows, direct_rows, piece + once)); });
       k_.for_each(1 - is_direct,
                   [&](const Size& once) { attend(staged_products(work_), piece_of(rows, staged_rows, piece + once)); });
     });

@@ -1,11 +1,14 @@
 // Attention's products for few rows, as in decoding. A tile is heads of one query, which share each key and value as it
-// is read and converted. Squares of keys are turned in registers, so that each score is summed as for many rows.
+// is read and converted. Keys are turned in registers, a few at a time, so that each score is summed as for many rows.
 
 #include <algorithm>
 #include <functional>
 #include <utility>
 
 #include "backend/cpu/attention_work.h"
+#include <bit>
+#include "backend/cpu/tile.h"
+#include "ops/linear.h"
 
 namespace tenon::cpu {
 namespace {
@@ -13,39 +16,40 @@ namespace {
 using namespace kernel;
 
 constexpr int64_t kMostTileRows = 8;
-/// The keys that take turns. Their sums are chains that overlap, and memory is still read nearly in order.
-constexpr int64_t kKeyPiece = 32;
 
 class DirectProducts {
  public:
-  explicit DirectProducts(const AttentionWork& work) : work_(work), k_(work.k), lanes_(work.lanes) {
-    while (work.heads % rows_ != 0) --rows_;
-  }
-
-  int64_t tile_rows() const { return rows_; }
+  explicit DirectProducts(const AttentionWork& work)
+      : work_(work),
+        k_(work.k),
+        lanes_(work.lanes),
+        rows_(direct_tile_rows(work)),
+        piece_(std::max<int64_t>(std::bit_floor<uint64_t>(std::min<int64_t>(most_vectors(), 4)) * lanes_, kPanelWidth)),
+        panels_(k_.scratch(DType::f32, piece_ * work.feature_stride)) {}
 
   void multiply_keys() const {
-    k_.for_each(floor_div(work_.group.length, rows_), [&](const Size& tile) {
-      const Size count = min(round_up(work_.seen(tile), kKeyPiece), work_.block.length);
-      k_.for_each(ceil_div(count, kKeyPiece), [&](const Size& piece) {
-        const Size first = piece * kKeyPiece;
-        for (int64_t row = 0; row < rows_; ++row) {
-          for (int64_t key = 0; key < kKeyPiece; key += lanes_)
-            k_.store(work_.score_address(tile * rows_ + row, first + key), zero());
-        }
-        const Span keys{work_.keys, work_.block.start + first, min(kKeyPiece, count - first)};
-        for_strips(work_.features, lanes_, [&](const Size& feature, int64_t width) {
-          for_vectors(k_, keys, lanes_, [&](const Lanes& at) { add_products(tile, at, feature, width); });
+    k_.for_each(ceil_div(work_.block.length, piece_), [&](const Size& piece) {
+      const Span part = piece_of(work_.block.length, piece_, piece);
+      lay_out_keys({work_.keys, work_.block.start + part.start, part.length});
+      k_.for_each(floor_div(work_.group.length, rows_), [&](const Size& tile) {
+        TileOperands operands{.panels = panels_,
+                              .panel_stride = work_.feature_stride * kPanelWidth,
+                              .columns = piece_,
+                              .lanes = lanes_,
+                              .depth = work_.features,
+                              .unroll = unroll_for(work_.features)};
+        for (int64_t row = 0; row < rows_; ++row)
+          operands.rows.push_back(k_.advance(work_.query_rows, (tile * rows_ + row) * work_.feature_stride));
+        multiply_tile(k_, operands, [&](int row, int64_t key, Reg sum) {
+          k_.store(work_.score_address(tile * rows_ + row, part.start + key), sum);
         });
       });
     });
   }
 
   void multiply_values() const {
-    // Each vector of a strip takes a register for its values, and one for each row's sum.
-    const int64_t most = std::clamp<int64_t>((work_.target.vector_registers - 2) / (rows_ + 1), 1, 8);
     const int64_t vectors = ceil_div(work_.outputs, lanes_).offset();
-    const int64_t strip = ceil_div(vectors, ceil_div(vectors, most)).offset() * lanes_;
+    const int64_t strip = ceil_div(vectors, ceil_div(vectors, most_vectors())).offset() * lanes_;
     k_.for_each(floor_div(work_.group.length, rows_), [&](const Size& tile) {
       for_strips(work_.outputs, strip, [&](const Size& column, int64_t width) { weigh_values(tile, column, width); });
     });
@@ -53,6 +57,9 @@ class DirectProducts {
 
  private:
   Reg zero() const { return k_.constant(DType::f32, 0, lanes_); }
+
+  /// The vectors across a tile. Each takes a register of its own, and one for each row's sum.
+  int64_t most_vectors() const { return std::clamp<int64_t>((work_.target.vector_registers - 1) / (rows_ + 1), 1, 8); }
 
   /// Emits `body` for each whole strip of `width` in `count` columns, and for what is left.
   void for_strips(int64_t count, int64_t width, const std::function<void(const Size&, int64_t)>& body) const {
@@ -70,42 +77,37 @@ class DirectProducts {
     return work_.element(operand, at, key, column + at.position);
   }
 
-  /// `width` features from `feature` on, each with keys along the lanes.
-  Regs key_columns(const Lanes& at, const Size& feature, int64_t width) const {
-    Regs square;
-    if (work_.has_keys_along_rows) {
-      for (int64_t step = 0; step < width; ++step)
-        square.push_back(work_.element(kKeys, at, at.position, feature + step));
-      return square;
-    }
-    for (int lane = 0; lane < lanes_; ++lane) {
-      const Size key = at.position + lane;
-      square.push_back(run_of(kKeys, at.mask.valid() ? k_.index(k_.value(min(key, work_.keys - 1)), work_.keys) : key,
-                              feature, width));
-    }
-    return transpose_square(k_, std::move(square));
+  /// Puts some keys in panels, followed by zeros, as a stray subnormal would be slow to multiply.
+  void lay_out_keys(const Span& keys) const {
+    const auto place = [&](const Size& feature, const Size& key) {
+      return in_panels(k_, panels_, work_.feature_stride, feature, key);
+    };
+    const Size filled = ceil_div(keys.length, lanes_);
+    k_.for_each(piece_ / lanes_ - filled, [&](const Size& vector) {
+      k_.for_each(work_.features, [&](const Size& feature) { k_.store(place(feature, (filled + vector) * lanes_), zero()); });
+    });
+    for_vectors(k_, keys, lanes_, [&](const Lanes& at) {
+      for_strips(work_.features, work_.has_keys_along_rows ? 1 : lanes_, [&](const Size& feature, int64_t width) {
+        const Regs columns = work_.has_keys_along_rows ? Regs{work_.element(kKeys, at, at.position, feature)}
+                                                       : turned_keys(at, feature, width);
+        for (int64_t step = 0; step < width; ++step) k_.store(place(feature + step, at.position - keys.start), columns[step]);
+      });
+    });
   }
 
-  /// Adds the terms of `width` features to the products of a tile and a vector of keys, and asks for their values.
-  void add_products(const Size& tile, const Lanes& at, const Size& feature, int64_t width) const {
-    for (int lane = 0; lane < lanes_ && !at.mask.valid(); ++lane)
-      prefetch_sources(k_, work_.graph, work_.node.operands[kValues],
-                       work_.position_in(kValues, at.position + lane, feature), at.position);
-    const Regs columns = key_columns(at, feature, width);
-    const auto place = [&](int64_t row) {
-      return work_.score_address(tile * rows_ + row, at.position - work_.block.start);
-    };
-    Regs sums;
-    for (int64_t row = 0; row < rows_; ++row) sums.push_back(k_.load(place(row), lanes_));
-    const Reg queries =
-        k_.advance(work_.query_rows, (work_.group.start + tile * rows_) * work_.feature_stride + feature);
-    for (int64_t step = 0; step < width; ++step) {
-      for (int64_t row = 0; row < rows_; ++row) {
-        const Reg query = k_.load(k_.advance(queries, row * work_.feature_stride + step), 1);
-        sums[row] = k_.apply(Function::fma, {query, columns[step], sums[row]});
+  /// `width` features from `feature` on, each with keys along the lanes. Their values are asked for meanwhile.
+  Regs turned_keys(const Lanes& at, const Size& feature, int64_t width) const {
+    Regs square;
+    for (int lane = 0; lane < lanes_; ++lane) {
+      Size key = at.position + lane;
+      if (at.mask.valid()) {
+        key = k_.index(k_.value(min(key, work_.keys - 1)), work_.keys);
+      } else {
+        prefetch_sources(k_, work_.graph, work_.node.operands[kValues], work_.position_in(kValues, key, feature), at.position);
       }
+      square.push_back(run_of(kKeys, key, feature, width));
     }
-    for (int64_t row = 0; row < rows_; ++row) k_.store(place(row), sums[row]);
+    return transpose_square(k_, std::move(square));
   }
 
   /// Sums `width` columns of the values by a tile's weights, and asks for the next block's keys.
@@ -134,15 +136,23 @@ class DirectProducts {
   const AttentionWork& work_;
   Builder& k_;
   int lanes_;
-  int64_t rows_ = kMostTileRows;
+  int64_t rows_;
+  int64_t piece_;  ///< The keys that are laid out at once.
+  Reg panels_;
 };
 
 }  // namespace
 
+int64_t direct_tile_rows(const AttentionWork& work) {
+  int64_t rows = kMostTileRows;
+  while (work.heads % rows != 0) --rows;
+  return rows;
+}
+
 AttentionProducts direct_products(const AttentionWork& work) {
   const DirectProducts direct(work);
-  return {.tile_rows = direct.tile_rows(),
-          .multiply_keys = [direct] { direct.multiply_keys(); },
+  return {.tile_rows = direct_tile_rows(work),
+.multiply_keys = [direct] { direct.multiply_keys(); },
           .multiply_values = [direct] { direct.multiply_values(); }};
 }
 

@@ -26,7 +26,7 @@ class StagedProducts {
   void stage() const {
     work_.has_keys_along_rows ? copy_keys() : transpose_keys();
     work_.stage(kValues, work_.block, value_depth(work_.block.length),
-                [&](const Size& row, const Size& column) { return in_panels(value_panels_, kKeyBlock, row, column); });
+                [&](const Size& row, const Size& column) { return in_panels(k_, value_panels_, kKeyBlock, row, column); });
   }
 
   void multiply_keys() const {
@@ -71,14 +71,9 @@ class StagedProducts {
   /// A number of keys, made even for the sake of unrolling by one more, whose weight is zero.
   static Size value_depth(const Size& keys) { return round_up(keys, 2); }
 
-  /// The address of a column of a row in panels that are `depth` rows deep.
-  Reg in_panels(Reg panels, int64_t depth, const Size& row, const Size& column) const {
-    return k_.advance(panels, (floor_div(column, kPanelWidth) * depth + row) * kPanelWidth + mod(column, kPanelWidth));
-  }
-
   void copy_keys() const {
     k_.for_each(work_.features, [&](const Size& feature) {
-      const auto place = [&](const Size& key) { return in_panels(key_panels_, work_.feature_stride, feature, key); };
+      const auto place = [&](const Size& key) { return in_panels(k_, key_panels_, work_.feature_stride, feature, key); };
       // What lies past the last key is multiplied too, and a subnormal there would be slow.
       k_.store(place(round_up(work_.block.length, key_tile_) - work_.lanes), k_.constant(DType::f32, 0, work_.lanes));
       for_vectors(k_, work_.block, work_.lanes, [&](const Lanes& at) {
@@ -101,7 +96,7 @@ class StagedProducts {
           square.push_back(k_.load(in_rows(down * lanes + row, across * lanes), lanes));
         square = transpose_square(k_, std::move(square));
         for (int row = 0; row < lanes; ++row)
-          k_.store(in_panels(key_panels_, work_.feature_stride, across * lanes + row, down * lanes), square[row]);
+          k_.store(in_panels(k_, key_panels_, work_.feature_stride, across * lanes + row, down * lanes), square[row]);
       });
     });
   }
@@ -115,7 +110,7 @@ class StagedProducts {
 
   void multiply(const Product& product, const Size& tile, const Size& first, const Size& depth,
                 const std::function<void(const Size& row, const Size& column, Reg sum)>& use) const {
-    TileOperands operands{.panels = in_panels(product.panels, product.panel_depth, 0, first),
+    TileOperands operands{.panels = in_panels(k_, product.panels, product.panel_depth, 0, first),
                           .panel_stride = product.panel_depth * kPanelWidth,
                           .columns = product.width,
                           .lanes = work_.lanes,

@@ -95,4 +95,8 @@ void AttentionWork::add_to_sums(const Size& row, const Size& column, Reg sum) co
   k.store(address, k.apply(Function::fma, {k.load(address, lanes), rescale, sum}));
 }
 
+Reg in_panels(Builder& k, Reg panels, int64_t depth, const Size& row, const Size& column) {
+  return k.advance(panels, (floor_div(column, kPanelWidth) * depth + row) * kPanelWidth + mod(column, kPanelWidth));
+}
+
 }  // namespace tenon::cpu

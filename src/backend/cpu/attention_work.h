@@ -67,6 +67,9 @@ struct AttentionWork {
   kernel::Reg query_rows, scores, rescales, sums;
 };
 
+/// The address of a column of a row in panels that are `depth` rows deep.
+kernel::Reg in_panels(kernel::Builder& k, kernel::Reg panels, int64_t depth, const Size& row, const Size& column);
+
 /// A way to compute attention's two products. Each is a chain of FMAs in order of depth, so all give the same bits.
 struct AttentionProducts {
   int64_t tile_rows = 0;
@@ -82,7 +85,9 @@ struct AttentionProducts {
 
 /// For many rows: each block of keys and values is laid out in panels first.
 AttentionProducts staged_products(const AttentionWork& work);
-/// For few rows: keys and values go from where they lie to registers.
+/// The rows in a tile of `direct_products`.
+int64_t direct_tile_rows(const AttentionWork& work);
+/// For one group of few rows: keys and values are read where they lie.
 AttentionProducts direct_products(const AttentionWork& work);
 
 }  // namespace tenon::cpu
