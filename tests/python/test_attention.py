@@ -129,7 +129,7 @@ graph main(q: f32[{heads}, New, {features}], {form.ports("k", groups, features)}
         model = self.compile(**options)
         whole = self.run(model, 0, CONTEXT)
         np.testing.assert_allclose(whole, self.expected(), atol=2e-5)
-        for step in 1, 2, 3, 5, 131:
+        for step in 1, 2, 6, 7, 131:
             parts = [self.run(model, start, min(start + step, CONTEXT)) for start in range(0, CONTEXT, step)]
             assert np.concatenate(parts).tobytes() == whole.tobytes(), f"in steps of {step}"
         return whole.tobytes()

@@ -20,10 +20,10 @@ namespace {
 using namespace kernel;
 
 constexpr int64_t kMostRows = 384;
-/// Up to this many tiles, reading the values for each is faster than staging them.
-constexpr int64_t kMostDirectTiles = 4;
+/// Up to this many tiles, reading the values for each is faster than staging them. They fit one group of rows.
+constexpr int64_t kMostDirectTiles = 6;
 /// The most that a key may cost to compute where it is read directly, as its code is then repeated for each lane.
-constexpr int kCostliestDirectKey = 24;
+constexpr int kCostliestDirectKey = 64;
 /// Scores are left out in steps of this many keys, which are whole vectors on every target.
 constexpr int64_t kKeyStep = 32;
 /// The vectors of scores and of weights that go side by side, as one alone is a chain that leaves the processor idle.
@@ -65,7 +65,8 @@ class AttentionGenerator {
       work_.batch = {task.begin(), task.end() - 1};
       // Under a causal mask the last queries take longest, so they go first.
       const Size piece = k_.index(k_.value(grid.back() - 1 - task.back()), grid.back());
-      k_.for_each(is_direct, [&](const Size& once) { attend(direct_products(work_), piece_of(rows, direct_rows, piece + once)); });
+      k_.for_each(is_direct,
+                  [&](const Size& once) { attend(direct_products(work_), piece_of(rows, direct_rows, piece + once)); });
       k_.for_each(1 - is_direct,
                   [&](const Size& once) { attend(staged_products(work_), piece_of(rows, staged_rows, piece + once)); });
     });

@@ -5,8 +5,8 @@
 #include <functional>
 #include <utility>
 
-#include "backend/cpu/attention_work.h"
 #include <bit>
+#include "backend/cpu/attention_work.h"
 #include "backend/cpu/tile.h"
 #include "ops/linear.h"
 
@@ -16,6 +16,7 @@ namespace {
 using namespace kernel;
 
 constexpr int64_t kMostTileRows = 8;
+constexpr int64_t kKeysAhead = 32;
 
 class DirectProducts {
  public:
@@ -84,28 +85,38 @@ class DirectProducts {
     };
     const Size filled = ceil_div(keys.length, lanes_);
     k_.for_each(piece_ / lanes_ - filled, [&](const Size& vector) {
-      k_.for_each(work_.features, [&](const Size& feature) { k_.store(place(feature, (filled + vector) * lanes_), zero()); });
+      k_.for_each(work_.features,
+                  [&](const Size& feature) { k_.store(place(feature, (filled + vector) * lanes_), zero()); });
     });
     for_vectors(k_, keys, lanes_, [&](const Lanes& at) {
       for_strips(work_.features, work_.has_keys_along_rows ? 1 : lanes_, [&](const Size& feature, int64_t width) {
         const Regs columns = work_.has_keys_along_rows ? Regs{work_.element(kKeys, at, at.position, feature)}
                                                        : turned_keys(at, feature, width);
-        for (int64_t step = 0; step < width; ++step) k_.store(place(feature + step, at.position - keys.start), columns[step]);
+        for (int64_t step = 0; step < width; ++step)
+          k_.store(place(feature + step, at.position - keys.start), columns[step]);
       });
     });
   }
 
-  /// `width` features from `feature` on, each with keys along the lanes. Their values are asked for meanwhile.
+  /// Asks for the values of a vector of keys and for later keys. Each strip of features takes its share of the rows, so
+  /// that memory is asked for steadily and in order.
+  void look_ahead(const Size& first, const Size& feature) const {
+    const int64_t share = ceil_div(lanes_, ceil_div(work_.features, lanes_)).offset();
+    for (int64_t row = 0; row < share; ++row) {
+      const Size key = first + floor_div(feature, lanes_) * share + row;
+      work_.prefetch(kValues, key, 0, work_.outputs);
+      work_.prefetch(kKeys, key + kKeysAhead, 0, work_.features);
+    }
+  }
+
+  /// `width` features from `feature` on, each with keys along the lanes. Lanes past the last key repeat it.
   Regs turned_keys(const Lanes& at, const Size& feature, int64_t width) const {
+    look_ahead(at.position, feature);
     Regs square;
     for (int lane = 0; lane < lanes_; ++lane) {
-      Size key = at.position + lane;
-      if (at.mask.valid()) {
-        key = k_.index(k_.value(min(key, work_.keys - 1)), work_.keys);
-      } else {
-        prefetch_sources(k_, work_.graph, work_.node.operands[kValues], work_.position_in(kValues, key, feature), at.position);
-      }
-      square.push_back(run_of(kKeys, key, feature, width));
+      const Size key = at.position + lane;
+      square.push_back(run_of(kKeys, at.mask.valid() ? k_.index(k_.value(min(key, work_.keys - 1)), work_.keys) : key,
+                              feature, width));
     }
     return transpose_square(k_, std::move(square));
   }
@@ -152,7 +163,7 @@ int64_t direct_tile_rows(const AttentionWork& work) {
 AttentionProducts direct_products(const AttentionWork& work) {
   const DirectProducts direct(work);
   return {.tile_rows = direct_tile_rows(work),
-.multiply_keys = [direct] { direct.multiply_keys(); },
+          .multiply_keys = [direct] { direct.multiply_keys(); },
           .multiply_values = [direct] { direct.multiply_values(); }};
 }
 
