@@ -184,6 +184,9 @@ void bind_model(nb::module_& module) {
                          nb::is_weak_referenceable())
       .def("run", &BoundModel::run, "inputs"_a, nb::kw_only(), "stop"_a.none() = nb::none(),
            "The outputs by name, as new arrays. It releases the GIL, and several threads may call it at once.")
+      .def(
+          "reset", [](const BoundModel& bound) { bound.model().reset(); }, nb::call_guard<nb::gil_scoped_release>(),
+          "Gives the model's state its first values again.")
       .def("plan", plan_of, nb::kw_only(), "json"_a = false,
            "What the model was compiled into: the text of `tenon plan`, or the data of `tenon plan --json`.")
       .def_prop_ro("inputs", [](const BoundModel& bound) { return bound.model().inputs(); })

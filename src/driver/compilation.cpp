@@ -14,6 +14,7 @@
 #include "ops/complex.h"
 #include "opt/passes.h"
 #include "opt/scalars.h"
+#include "plan/state.h"
 #include "runtime/processors.h"
 #include "support/error.h"
 #include "support/parallel.h"
@@ -87,6 +88,7 @@ class Pipeline {
     if (options_.verify_passes) verify(graph);
     scalars_ = scalar_constants(graph);
     result_.schedule = schedule(optimize(graph), graph.outputs().size());
+    if (enabled(kReuseMemory)) write_state_in_place(result_.schedule);
     dump(kFuse, [&] {
       std::string text;
       for_each_launch(result_.schedule,
@@ -116,7 +118,7 @@ class Pipeline {
 
   /// Runs the passes on the graph, and then on each of its blocks.
   Graph optimize(const Graph& source) {
-    Graph graph = lower_complex(source);
+    Graph graph = lower_quantized(lower_complex(source));
     for (const Pass& pass : kCpuPasses) apply(pass.name, graph, pass.run);
     apply(kLiftScalars, graph, [&](const Graph& old) { return lift_scalars(old, scalars_); });
     if (!has_blocks(graph)) return graph;

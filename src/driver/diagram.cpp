@@ -9,6 +9,7 @@
 #include "driver/compilation.h"
 #include "driver/report.h"
 #include "ir/block.h"
+#include "ir/state.h"
 #include "support/display.h"
 #include "support/text.h"
 
@@ -64,7 +65,8 @@ class DiagramMaker {
  private:
   size_t add_port(std::string_view role, const std::string& name, NodeId node) {
     Diagram::Box& box = diagram_.boxes.emplace_back(Diagram::Box{.colour = "#fff6d6", .is_port = true});
-    add_wrapped(box.lines, fmt::format("{} {}: {}", role, name, to_string(graph_[node].type)));
+    add_wrapped(box.lines,
+                fmt::format("{} {}: {}", role, is_state(name) ? name.substr(1) : name, to_string(graph_[node].type)));
     return diagram_.boxes.size() - 1;
   }
 

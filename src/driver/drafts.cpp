@@ -5,6 +5,7 @@
 
 #include "driver/feeds.h"
 #include "driver/float_mode.h"
+#include "ir/state.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -85,7 +86,9 @@ void fix_dims(Blueprint& blueprint, const SymbolValues& dims) {
 
 CompiledDraft::CompiledDraft(const Draft& draft, const CompileOptions& options, Commons& commons)
     : question(draft.question), counts(draft.counts) {
-  for (const Input& input : draft.graph.inputs()) inputs.push_back({input.name, draft.graph[input.node].type});
+  for (const Input& input : draft.graph.inputs()) {
+    if (!is_state(input.name)) inputs.push_back({input.name, draft.graph[input.node].type});
+  }
   for (const Output& output : draft.graph.outputs()) outputs.push_back(output.name);
   if (!outputs.empty() || !question) graph.emplace(draft.graph, options, commons);
 }

@@ -8,6 +8,7 @@
 #include "driver/float_mode.h"
 #include "driver/kernel_code.h"
 #include "driver/specializer.h"
+#include "ir/state.h"
 #include "plan/encode.h"
 #include "support/error.h"
 
@@ -26,11 +27,13 @@ Executable::Executable(const Graph& graph, const CompileOptions& options, Common
   set_needs(compilation, code.needs);
   timed(compilation.timings, "link", [&] { code_.emplace(code.objects); });
   timed(compilation.timings, "weights",
-        [&] { weights_ = commons.weights.load(compilation.memory, compilation.threads); });
+        [&] { weights_ = commons.weights.load(compilation.memory, options); });
   plan_ = encode_plan(graph, compilation.schedule, compilation.memory);
   if (tracer_) tracer_->set_schedule(compilation.schedule);
   hosting_.guard_buffers = options.guard_buffers;
-  for (const Output& output : graph.outputs()) hosting_.outputs.push_back(graph[output.node].type);
+  for (const Output& output : graph.outputs()) {
+    if (!is_state(output.name)) hosting_.outputs.push_back(graph[output.node].type);
+  }
   int32_t launches = 0;
   for_each_launch(compilation.schedule, [&](const Schedule&, const Step& step) {
     if (step.kernel == kNoKernel) hosting_.interpreted[launches] = step.call.unit;

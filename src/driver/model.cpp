@@ -6,6 +6,7 @@
 #include "driver/compilation.h"
 #include "driver/drafts.h"
 #include "driver/library/loaded.h"
+#include "driver/state_memory.h"
 #include "ir/block.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -69,6 +70,7 @@ std::vector<Items> run_as_tensors(const Model& model, std::span<const NamedItems
 }  // namespace
 
 struct Model::State {
+  mutable StateMemory memory;
   std::vector<Namesakes> namesakes;
   std::vector<Port> inputs;
   std::vector<Port> outputs;
@@ -81,14 +83,16 @@ struct Model::State {
   bool is_direct;                        ///< Whether the first draft gives every output, as one tensor each.
 
   State(Blueprint& blueprint, const CompileOptions& options)
-      : namesakes(loose_namesakes(blueprint, options)),
+      : memory(blueprint),
+        namesakes(loose_namesakes(blueprint, options)),
         inputs(std::move(blueprint.inputs)),
         outputs(std::move(blueprint.outputs)),
         dims(options.dims),
         threads(threads_of(options)),
         drafts(std::in_place, trimmed(blueprint, !namesakes.empty()), options),
         plan(drafts->first().graph ? drafts->first().graph->usual().summary() : empty_plan(options)),
-        is_direct(!blueprint.first.question && std::ranges::all_of(outputs, &Port::is_single)) {
+        is_direct(!blueprint.first.question && memory.data() == nullptr &&
+                  std::ranges::all_of(outputs, &Port::is_single)) {
     add_jit_region(plan, blueprint.first);
     for (const Input& input : blueprint.first.graph.inputs()) {
       if (input.pinned) pinned[input.name] = input.default_value->clone();
@@ -96,7 +100,8 @@ struct Model::State {
   }
 
   State(Blueprint& blueprint, const Prebuilt& built, const CompileOptions& options)
-      : inputs(std::move(blueprint.inputs)),
+      : memory(blueprint),
+        inputs(std::move(blueprint.inputs)),
         outputs(std::move(blueprint.outputs)),
         library(std::in_place, built, options),
         plan(library->plan()),
@@ -149,7 +154,7 @@ struct Model::State {
     return apart;
   }
 
-  Outcome run(std::span<const NamedItems> feeds, const RunOptions& options) const {
+  Outcome run(std::span<const NamedItems> feeds, RunOptions options) const {
     const std::vector<const NamedItems*> given = match(feeds);
     std::vector<NamedTensor> tensors;
     std::vector<const Tensor*> shaped(inputs.size());
@@ -171,6 +176,8 @@ struct Model::State {
     }
     facts.apart = axes_apart(shaped);
     const bool is_first = facts.replaced.empty() && facts.apart.empty() && std::ranges::none_of(inputs, is_open);
+    const auto lock = memory.lock();
+    options.state = memory.data();
     return drafts->run(std::move(tensors), is_first ? std::nullopt : std::optional(std::move(facts)), options);
   }
 };
@@ -191,6 +198,8 @@ const std::vector<Port>& Model::inputs() const { return state_->inputs; }
 const std::vector<Port>& Model::outputs() const { return state_->outputs; }
 const PlanSummary& Model::plan() const { return state_->plan; }
 int Model::threads() const { return state_->threads; }
+
+void Model::reset() const { state_->memory.reset(); }
 
 Stats Model::stats() const {
   if (state_->library) return {.kernels = plan().kernels};

@@ -53,6 +53,9 @@ class Model {
   /// The same where each input and each output is one tensor.
   std::vector<Tensor> run(std::span<const NamedTensor> feeds, const RunOptions& options = {}) const;
 
+  /// Gives the tensors that last between runs their first values again. Runs of a model that has any take turns.
+  void reset() const;
+
  private:
   struct State;
   std::unique_ptr<State> state_;

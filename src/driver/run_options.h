@@ -32,6 +32,7 @@ struct RunOptions {
   std::vector<Trace>* traces = nullptr;  ///< Gets one for each plan that a traceable model runs, if given.
   /// Is shown the buffers and the sizes of each step that has ended.
   std::function<void(int32_t step, void* const* buffers, const int64_t* sizes)> inspect;
+  char* state = nullptr;  ///< A model with state sets this.
 };
 
 }  // namespace tenon

@@ -8,7 +8,7 @@ namespace tenon {
 namespace {
 
 Size flops_of(const Graph& graph, const Node& node) {
-  if (node.op == Op::contract || node.is(Composite::packed_contract))
+  if (node.op == Op::contract || node.is(Composite::packed_contract) || node.is(Composite::quantized_contract))
     return 2 * product(node.shape()) * graph.operand(node).shape().back();
   if (!node.is(Composite::attention)) return 0;
   const Size keys = graph.operand(node, 1).shape().end()[-2];

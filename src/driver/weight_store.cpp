@@ -7,6 +7,7 @@
 #include <cstring>
 #include <utility>
 
+#include "driver/compilation.h"
 #include "driver/weights.h"
 #include "support/error.h"
 #include "support/hash.h"
@@ -21,9 +22,9 @@ std::pair<int64_t, uint64_t> fingerprint(const char* content, int64_t bytes) {
   return {bytes, hash_bytes({content, static_cast<size_t>(std::min(bytes, kHashedBytes))})};
 }
 
-void write_weights(const MemoryPlan& memory, char* destination, int threads) {
-  const auto jobs = weight_jobs(memory, destination);
-  parallel_for(jobs.size(), threads, [&](size_t job) { jobs[job](); });
+void write_weights(const MemoryPlan& memory, char* destination, const CompileOptions& options) {
+  const auto jobs = weight_jobs(memory, destination, options);
+  parallel_for(jobs.size(), threads_of(options), [&](size_t job) { jobs[job](); });
 }
 
 }  // namespace
@@ -51,13 +52,13 @@ const char* WeightStore::find(const char* content, int64_t bytes, LoadedWeights&
 
 // Folding makes its results anew in each compilation, so only content can tell that two weights are one. A later
 // executable therefore makes each weight at the end of its own block, and takes it back if it is known.
-LoadedWeights WeightStore::load(MemoryPlan& memory, int threads) {
+LoadedWeights WeightStore::load(MemoryPlan& memory, const CompileOptions& options) {
   const std::scoped_lock lock(mutex_);
   std::erase_if(places_, [](const auto& place) { return place.second.block.expired(); });
   const auto block = std::make_shared<WeightBlock>(memory.weight_bytes);
   LoadedWeights loaded{block->pages.data, {block}};
   const bool is_first = places_.empty();
-  if (is_first) write_weights(memory, block->pages.data, threads);
+  if (is_first) write_weights(memory, block->pages.data, options);
 
   decltype(places_) added;
   std::map<int64_t, int64_t> moved;
@@ -65,7 +66,7 @@ LoadedWeights WeightStore::load(MemoryPlan& memory, int threads) {
   for (const auto& [graph, node, offset] : memory.weights) {
     const int64_t bytes = bytes_of((*graph)[node]).offset();
     char* own = block->pages.data + (is_first ? offset : end);
-    if (!is_first) write_weights({.weights = {{graph, node, 0}}}, own, threads);
+    if (!is_first) write_weights({.weights = {{graph, node, 0}}}, own, options);
     const char* known = find(own, bytes, loaded);
     // An empty weight has the offset of the next, which then sets it for both.
     moved[offset] =

@@ -8,6 +8,7 @@
 
 #include "plan/memory.h"
 #include "runtime/memory.h"
+#include "driver/options.h"
 
 namespace tenon {
 
@@ -35,7 +36,7 @@ class WeightStore {
  public:
   /// Makes the weights of `memory`, and sets the offsets of its placements to where they lie. One that has the same
   /// bytes as a weight of an earlier call is not kept again.
-  LoadedWeights load(MemoryPlan& memory, int threads);
+  LoadedWeights load(MemoryPlan& memory, const CompileOptions& options);
 
  private:
   struct Place {

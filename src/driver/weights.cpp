@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "driver/prepared_weights.h"
 #include "driver/winograd_weights.h"
 #include "ir/index_map.h"
 #include "ops/linear.h"
@@ -133,11 +134,12 @@ void add_pack(const Graph& graph, const Node& pack, char* destination, Jobs& job
   }
 }
 
-void add_weight(const Graph& graph, const Node& node, char* destination, Jobs& jobs) {
+void add_weight(const Graph& graph, const Node& node, char* destination, Jobs& jobs, PreparedWeights& prepared) {
+  if (node.is(Composite::prepare)) return prepared.add(graph, node, destination);
   if (node.is(Composite::pack)) return add_pack(graph, node, destination, jobs);
   for (const NodeId part : node.operands) {
-    add_weight(graph, graph[part], destination, jobs);
-    destination += product(graph[part].shape()).offset() * kElement;
+    add_weight(graph, graph[part], destination, jobs, prepared);
+    destination += bytes_of(graph[part]).offset();
   }
   for (int64_t offset = 0; offset < node.tensor.bytes(); offset += kJobBytes) {
     jobs.emplace_back([&tensor = node.tensor, destination, offset] {
@@ -150,11 +152,14 @@ void add_weight(const Graph& graph, const Node& node, char* destination, Jobs& j
 
 }  // namespace
 
-Jobs weight_jobs(const MemoryPlan& memory, char* destination) {
+Jobs weight_jobs(const MemoryPlan& memory, char* destination, const CompileOptions& options) {
   Jobs jobs;
+  PreparedWeights prepared(options);
   for (const auto& [graph, node, offset] : memory.weights)
-    add_weight(*graph, (*graph)[node], destination + offset, jobs);
-  return jobs;
+    add_weight(*graph, (*graph)[node], destination + offset, jobs, prepared);
+  Jobs all = std::move(prepared).jobs();
+  std::ranges::move(jobs, std::back_inserter(all));
+  return all;
 }
 
 }  // namespace tenon

@@ -1,8 +1,33 @@
 #include "ir/blueprint.h"
 
 #include <fmt/core.h>
+#include "ir/state.h"
+#include "support/error.h"
 
 namespace tenon {
+
+namespace {
+
+/// The graph of just the nodes that `id` is computed from.
+Graph graph_of(const Graph& graph, NodeId id) {
+  std::map<NodeId, NodeId> copies = {{id, {}}};
+  for (auto next = copies.rbegin(); next != copies.rend(); ++next) {
+    for (const NodeId operand : graph[next->first].operands) copies[operand];
+  }
+  Graph result;
+  for (auto& [source, copy] : copies) {
+    Node node = graph[source];
+    const bool is_fixed =
+        node.op != Op::input && node.op < Op::bind && static_extents(node.shape()) && static_extents(node.sizes);
+    if (!is_fixed) throw Error(locate(graph[id].origin, "the first value of a state cannot depend on a run"));
+    for (NodeId& operand : node.operands) operand = copies.at(operand);
+    copy = result.add(std::move(node));
+  }
+  result.add_output("", copies.at(id));
+  return result;
+}
+
+}  // namespace
 
 std::string describe(const Port& port) {
   const std::string element(port.is_text ? "string" : name_of(port.type.dtype));
@@ -15,9 +40,21 @@ std::string item_name(const Port& port, size_t position) {
 }
 
 Blueprint::Blueprint(Graph graph) {
-  for (const Input& input : graph.inputs())
-    inputs.push_back({input.name, graph[input.node].type, input.default_value.has_value()});
-  for (const Output& output : graph.outputs()) outputs.push_back({output.name, graph[output.node].type});
+  for (const Input& input : graph.inputs()) {
+    if (!is_state(input.name)) inputs.push_back({input.name, graph[input.node].type, input.default_value.has_value()});
+  }
+  std::vector<Output> states;
+  for (const Output& output : graph.take_outputs()) {
+    if (output.name.starts_with(kStartMark)) {
+      starts[output.name.substr(kStartMark.size())] = graph_of(graph, output.node);
+    } else if (is_state(output.name)) {
+      states.push_back(output);
+    } else {
+      graph.add_output(output.name, output.node);
+      outputs.push_back({output.name, graph[output.node].type});
+    }
+  }
+  for (const auto& [name, node] : states) graph.add_output(name, node);
   first = {std::move(graph), std::nullopt, std::vector(outputs.size(), 1)};
 }
 

@@ -79,6 +79,9 @@ struct Blueprint {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   Draft first;
+  /// For each state that does not start as zeros, a graph without inputs that gives its first value.
+  std::map<std::string, Graph> starts;
+
   /// Another first draft. It is empty if the front end takes no facts.
   std::function<Draft(const Facts&)> redraft;
   /// If the model is machine code already. The first draft then has only its inputs and requirements.

@@ -30,10 +30,20 @@ std::string_view name_of(Op op) {
 }
 
 std::string_view name_of(Composite composite) {
-  constexpr std::string_view kNames[] = {
-      "softmax", "layer_norm",      "rms_norm",       "attention",       "conv",
-      "pack",    "packed_contract", "winograd_input", "winograd_filter", "winograd_output"};
-  static_assert(std::size(kNames) == static_cast<int>(Composite::winograd_output) + 1);
+  constexpr std::string_view kNames[] = {"softmax",
+                                         "layer_norm",
+                                         "rms_norm",
+                                         "attention",
+                                         "conv",
+                                         "pack",
+                                         "packed_contract",
+                                         "winograd_input",
+                                         "winograd_filter",
+                                         "winograd_output",
+                                         "quantized_contract",
+                                         "dequantize",
+                                         "prepare"};
+  static_assert(std::size(kNames) == static_cast<int>(Composite::prepare) + 1);
   return kNames[static_cast<int>(composite)];
 }
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "ir/function.h"
@@ -96,6 +97,11 @@ enum class Composite : uint8_t {
   winograd_input,   ///< (x[n, height, width, c]) as [points, n, tiles down, tiles across, c].
   winograd_filter,  ///< (w[m, c, 3, 3]) as [points, c, m].
   winograd_output,  ///< (products[points, n, tiles down, tiles across, m]) as [n, `sizes[0]`, `sizes[1]`, m].
+  // ops/quantized.h and ops/strips.h describe the next two. `integers` holds a `StripFormat`.
+  quantized_contract,  ///< (x[rows..., k], parts in strips...) as [rows..., `sizes[0]`].
+  dequantize,          ///< (codes, factors...).
+  /// (constants...): a weight that `body` makes of them at load. Unless `integers[0]` is 0, it is laid out in strips.
+  prepare,
 };
 
 std::string_view name_of(Op op);
@@ -177,6 +183,8 @@ class Graph {
   /// Appends an input.
   NodeId add_input(std::string name, Type type, std::optional<Tensor> default_value = std::nullopt);
   void add_output(std::string name, NodeId node) { outputs_.push_back({std::move(name), node}); }
+  /// Removes the outputs, and gives them.
+  std::vector<Output> take_outputs() { return std::exchange(outputs_, {}); }
   void set_output(size_t position, NodeId node) { outputs_[position].node = node; }
   void set_default(size_t position, Tensor value) { inputs_[position].default_value = std::move(value); }
   /// Records that the graph's structure rests on the default of the input at `position`.

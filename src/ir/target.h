@@ -1,9 +1,17 @@
 // What the generators need to know about a processor.
 #pragma once
 
+#include <cstdint>
 #include <string>
 
 namespace tenon {
+
+/// The instructions that multiply unsigned bytes by signed ones.
+enum class ByteDot : uint8_t {
+  none,
+  pairs,  ///< They add two products in 16 bits.
+  quads,  ///< They add four to 32 bits.
+};
 
 /// A kind of CPU. Nothing in it may change a result's bits.
 struct Target {
@@ -18,6 +26,7 @@ struct Target {
   bool has_masked_memory = true;
   bool has_half_conversions = true;
   bool has_vector_truncation = true;  ///< Whether to use instructions that round towards zero.
+  ByteDot byte_dot = ByteDot::none;
 
   /// The f32 elements in one vector, which is the number of lanes that every vector loop uses.
   int lanes() const { return vector_bytes / 4; }

@@ -157,6 +157,18 @@ Reg Builder::apply(const Graph& formula, const Regs& arguments) {
   return values[formula.outputs()[0].node.index];
 }
 
+Reg Builder::reinterpret(Reg address, DType element) {
+  return pure({Opcode::advance, {element, 1, true}, {address, value(0)}});
+}
+
+Reg Builder::dot(Dot kind, Reg sums, Reg left, Reg right) {
+  const RegType result = type(left);
+  return pure({.opcode = Opcode::dot,
+               .type = result,
+               .operands = {splat(sums, result.lanes), left, splat(right, result.lanes)},
+               .immediate = static_cast<int>(kind)});
+}
+
 Reg Builder::both(Reg first, Reg second) {
   if (!first.valid() || !second.valid()) return first.valid() ? first : second;
   return apply(Function::bit_and, {first, second});

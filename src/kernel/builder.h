@@ -47,6 +47,9 @@ class Builder {
   /// The address `offset` elements after `address`.
   Reg advance(Reg address, const Size& offset);
 
+  /// The same address as that of an element of another type.
+  Reg reinterpret(Reg address, DType element);
+
   const RegType& type(Reg reg) const { return kernel_[reg].type; }
   Reg constant(Scalar value, int lanes = 1);
   Reg constant(DType element, double value, int lanes = 1) { return constant(Scalar::of(element, value), lanes); }
@@ -56,6 +59,8 @@ class Builder {
   Reg convert(Function function, Reg x, DType element);
   /// A graph of scalar fills and maps, applied to `arguments`.
   Reg apply(const Graph& formula, const Regs& arguments);
+  /// Of i32 operands, with the lanes of `left`.
+  Reg dot(Dot kind, Reg sums, Reg left, Reg right);
   /// The conjunction of two conditions, either of which may be absent.
   Reg both(Reg first, Reg second);
 

@@ -76,8 +76,13 @@ int epilogue_lanes(const Unit& unit, int lanes) {
 
 void store_through_epilogue(Builder& k, const Unit& unit, const Lanes& lanes, const Position& position, Reg value) {
   const Supplier anchor = [&](const Access&, const Position&) { return value; };
+  store_through_epilogue(k, unit, lanes, position, Supplied{{unit.anchor, anchor}});
+}
+
+void store_through_epilogue(Builder& k, const Unit& unit, const Lanes& lanes, const Position& position,
+                            Supplied supplied) {
   const Destination destination = destination_of(unit, position);
-  Body body(k, unit.graph, lanes, {{unit.anchor, anchor}});
+  Body body(k, unit.graph, lanes, std::move(supplied));
   const Reg finished = body.evaluate(destination.node, destination.position);
   body.access().store(k.result(), destination.offset, finished);
 }

@@ -18,6 +18,9 @@ int epilogue_lanes(const Unit& unit, int lanes);
 
 /// Computes the output's element that comes from the anchor's element at `position`, which is `value`, and writes it.
 void store_through_epilogue(Builder& k, const Unit& unit, const Lanes& lanes, const Position& position, Reg value);
+/// The same where the generator gives the anchor, and other nodes, in its own way.
+void store_through_epilogue(Builder& k, const Unit& unit, const Lanes& lanes, const Position& position,
+                            Supplied supplied);
 
 /// Asks for the memory that `store_through_epilogue` will write, and read at places that depend on the index `moving`.
 void prefetch_epilogue(Builder& k, const Unit& unit, const Position& position, const Size& moving);

@@ -34,6 +34,7 @@ enum class Opcode : uint8_t {
   splat,         ///< (x) in every lane.
   lane_numbers,  ///< 0, 1, 2...
   shuffle,       ///< (a, b): the lanes `picks` of the two, one after the other. One pick gives a scalar.
+  dot,           ///< (sums, left, right) as the `Dot` in `immediate` says.
   any,           ///< (mask): whether any lane holds.
   load,          ///< (address, mask, guard). Lanes that are not read hold any value.
   store,         ///< (address, x, mask).
@@ -43,6 +44,14 @@ enum class Opcode : uint8_t {
   fault,         ///< (condition, first, second): ends the task with fault `immediate` if the condition holds.
   loop,          ///< (count, initial values...): `body` count times, if that is positive.
   variable,      ///< A loop's counter, a value that it carries, or one of its results.
+};
+
+/// Ways to multiply the narrow numbers inside i32 lanes and add them to sums. `Target::byte_dot` says which there are.
+enum class Dot : uint8_t {
+  quads,         ///< Four unsigned bytes by four signed ones.
+  pairs,         ///< The same by twos, into the 16-bit halves of the sums, which must not overflow.
+  signed_pairs,  ///< Likewise, where both are signed and no right one is -128.
+  halves,        ///< Two signed 16-bit numbers by two.
 };
 
 /// Instructions in order.

@@ -10,8 +10,8 @@ namespace tenon::kernel {
 namespace {
 
 constexpr std::string_view kOpcodeNames[] = {
-    "constant", "parameter", "task",  "buffer", "scratch", "advance",  "apply", "splat", "lane_numbers", "shuffle",
-    "any",      "load",      "store", "gather", "scatter", "prefetch", "fault", "loop",  "variable"};
+    "constant", "parameter", "task", "buffer", "scratch", "advance", "apply",    "splat", "lane_numbers", "shuffle",
+    "dot",      "any",       "load", "store",  "gather",  "scatter", "prefetch", "fault", "loop",         "variable"};
 static_assert(std::size(kOpcodeNames) == static_cast<int>(Opcode::variable) + 1);
 
 class Printer {
@@ -47,7 +47,7 @@ class Printer {
     std::string text =
         fmt::format("{}({})", opcode == Opcode::apply ? traits(function).name : kOpcodeNames[static_cast<int>(opcode)],
                     names(given));
-    if (opcode == Opcode::parameter || opcode == Opcode::buffer || opcode == Opcode::fault)
+    if (opcode == Opcode::parameter || opcode == Opcode::buffer || opcode == Opcode::fault || opcode == Opcode::dot)
       text += fmt::format(" #{}", immediate);
     if (!picks.empty()) text += " [" + join(picks, ", ", [](int pick) { return std::to_string(pick); }) + "]";
     if (opcode == Opcode::store || opcode >= Opcode::scatter) return text;

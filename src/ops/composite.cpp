@@ -4,7 +4,9 @@
 #include "ops/linear.h"
 #include "ops/movement.h"
 #include "ops/neural.h"
+#include "ops/prepared.h"
 #include "ops/reduction.h"
+#include "ops/strips.h"
 #include "ops/winograd.h"
 #include "support/error.h"
 
@@ -131,12 +133,15 @@ Value expand(const Node& node, const std::vector<Value>& operands) {
     case Composite::winograd_input: return define_winograd_input(operands[0], node.integers[0]);
     case Composite::winograd_filter: return define_winograd_filter(operands[0], node.integers[0]);
     case Composite::winograd_output: return define_winograd_output(operands[0], node.integers[0], node.sizes);
+    case Composite::quantized_contract: return define_quantized_contract(node, operands);
+    case Composite::dequantize: return define_dequantize(matrix_of(node, operands));
+    case Composite::prepare: return define_prepare(node, operands);
   }
   unreachable("every composite has a definition");
 }
 
 bool has_generator(const Graph& graph, const Node& node) {
-  if (!node.is(Composite::attention)) return node.composite > Composite::conv;
+  if (!node.is(Composite::attention)) return node.composite > Composite::conv && !node.is(Composite::dequantize);
   const auto fits_a_block = [](const Size& features) {
     return features.constant() && features.offset() >= 1 && features.offset() <= 1024;
   };

@@ -31,7 +31,8 @@ class Folder {
  public:
   NodeId fold(Graph& graph, Node node) {
     const std::optional<int64_t> bytes = static_bytes(node);
-    std::optional<Known> known = bytes && node.op < Op::bind ? of_operands(node) : std::nullopt;
+    std::optional<Known> known =
+        bytes && node.op < Op::bind && !node.is(Composite::prepare) ? of_operands(node) : std::nullopt;
     if (known && is_worth_computing(graph, node, *bytes, known->source_bytes)) {
       try {
         node = {.op = Op::constant, .type = node.type, .tensor = value_of(graph, node)};

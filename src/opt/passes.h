@@ -18,6 +18,10 @@ Graph eliminate_common_subexpressions(const Graph& graph);
 /// Moves into each block those of its operands that are made of constants and sizes.
 Graph sink_constants(const Graph& graph);
 
+/// Turns each constant quantised matrix into parts in strips, which products and lookups read as they are. It is no
+/// optional pass, since such a product rounds its other operand.
+Graph lower_quantized(Graph graph);
+
 /// Only drops unneeded nodes.
 Graph eliminate_dead_code(const Graph& graph);
 

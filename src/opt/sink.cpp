@@ -14,7 +14,7 @@ std::vector<bool> fixed_nodes(const Graph& graph) {
   std::vector<bool> fixed(graph.size());
   for (int32_t index = 0; index < graph.size(); ++index) {
     const Node& node = graph[{index}];
-    const bool is_light = node.op != Op::input && node.op <= Op::concat;
+    const bool is_light = (node.op != Op::input && node.op <= Op::concat) || node.is(Composite::dequantize);
     fixed[index] = is_light && std::ranges::all_of(node.operands, [&](NodeId id) -> bool { return fixed[id.index]; });
   }
   return fixed;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ir/block.h"
+#include "ir/state.h"
 #include "plan/plan_writer.h"
 #include "support/error.h"
 
@@ -54,14 +55,26 @@ class Encoder {
     encode_inputs();
     encode_buffers();
     encode_steps(schedule_);
+    commit_state();
     std::vector<runtime::Port> outputs;
-    for (const Output& output : source_.outputs())
-      outputs.push_back({writer_.slots(writer_.slots_of(source_[output.node].shape()))});
+    for (const Output& output : source_.outputs()) {
+      if (!is_state(output.name)) outputs.push_back({writer_.slots(writer_.slots_of(source_[output.node].shape()))});
+    }
     writer_.header().outputs = writer_.table(outputs);
     return std::move(writer_).finish();
   }
 
  private:
+  void commit_state() {
+    const Graph& graph = *schedule_.graph;
+    for (const Output& output : graph.outputs()) {
+      if (!is_state(output.name)) continue;
+      const NodeId state = std::ranges::find(graph.inputs(), output.name, &Input::name)->node;
+      const std::vector buffers = {schedule_.buffer_of(state), schedule_.buffer_of(output.node)};
+      if (buffers[0] != buffers[1]) writer_.add(runtime::kCopy, buffers, {sizes_.slot(bytes_of(graph[state]))});
+    }
+  }
+
   /// The input from which the runtime takes the value of `size`, as a phrase.
   std::string source_of(const Size& size) const {
     for (const Input& input : source_.inputs()) {
@@ -74,6 +87,7 @@ class Encoder {
     std::vector<runtime::Port> inputs;
     for (int32_t position = 0; position < source_.inputs().size(); ++position) {
       const Input& input = source_.inputs()[position];
+      if (is_state(input.name)) break;
       const Type& type = source_[input.node].type;
       const std::string refusal =
           unmarked(fmt::format("input '{}' must be {}, but its shape is ", input.name, to_string(type))) +

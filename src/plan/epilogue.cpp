@@ -1,5 +1,6 @@
 #include "plan/epilogue.h"
 
+#include <algorithm>
 #include <set>
 
 namespace tenon {
@@ -45,6 +46,29 @@ std::vector<NodeId> find_epilogue(const Graph& graph, const std::vector<std::vec
   }
   run.resize(complete);
   return run;
+}
+
+std::vector<NodeId> joined_sibling(const Graph& graph, const std::vector<std::vector<NodeId>>& users,
+                                   const std::vector<NodeId>& run, const std::vector<bool>& stored,
+                                   const std::vector<bool>& taken) {
+  const Node& anchor = graph[run[0]];
+  if (!anchor.is(Composite::quantized_contract)) return {};
+  const auto is_map = [&](NodeId id) { return graph[id].op == Op::map; };
+  const std::set<NodeId> maps(run.begin() + 1, std::find_if_not(run.begin() + 1, run.end(), is_map));
+  for (const NodeId sibling : users[anchor.operands[0].index]) {
+    if (!graph[sibling].is(Composite::quantized_contract) || graph[sibling].type != anchor.type) continue;
+    std::set<NodeId> reached = {sibling};
+    bool joins = true;
+    for (auto next = reached.begin(); joins && next != reached.end(); ++next) {
+      joins = !stored[next->index] && !taken[next->index] && (*next == sibling || is_map(*next)) &&
+              reached.size() < kLongestEpilogue;
+      for (const NodeId user : users[next->index]) {
+        if (!maps.contains(user)) reached.insert(user);
+      }
+    }
+    if (joins) return {reached.begin(), reached.end()};
+  }
+  return {};
 }
 
 }  // namespace tenon

@@ -14,4 +14,10 @@ namespace tenon {
 std::vector<NodeId> find_epilogue(const Graph& graph, const std::vector<std::vector<NodeId>>& users, NodeId anchor,
                                   const std::vector<bool>& stored, const std::vector<bool>& taken);
 
+/// Another quantised product of the same operand, and the maps after it, if all that they give goes into the maps that
+/// open `run`, as the two halves of a gated layer do. One kernel then computes both.
+std::vector<NodeId> joined_sibling(const Graph& graph, const std::vector<std::vector<NodeId>>& users,
+                                   const std::vector<NodeId>& run, const std::vector<bool>& stored,
+                                   const std::vector<bool>& taken);
+
 }  // namespace tenon

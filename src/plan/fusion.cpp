@@ -86,6 +86,7 @@ class Fuser {
     if (node.op == Op::external) return Generator::interpreter;
     if (node.op != Op::call) return Generator::loops;
     if (node.is(Composite::packed_contract)) return Generator::contraction;
+    if (node.is(Composite::quantized_contract)) return Generator::quantized;
     if (node.is(Composite::winograd_input) || node.is(Composite::winograd_output)) return Generator::winograd;
     return node.is(Composite::attention) && has_generator(graph_, node) ? Generator::attention : Generator::interpreter;
   }
@@ -156,6 +157,8 @@ class Fuser {
     const std::vector<NodeId> run =
         fusing_ ? find_epilogue(graph_, users_, id, stored_, in_epilogue_) : std::vector{id};
     for (const NodeId member : run) in_epilogue_[member.index] = true;
+    for (const NodeId member : joined_sibling(graph_, users_, run, stored_, in_epilogue_))
+      in_epilogue_[member.index] = true;
     stored_[run.back().index] = true;
     anchor_of_[run.back().index] = id;
   }
@@ -228,6 +231,8 @@ class Fuser {
 
   Use operand_use(NodeId id, size_t position, Use use) const {
     const Node& node = graph_[id];
+    // Such a product computes each row of its operand whole, with any reductions along it.
+    if (node.is(Composite::quantized_contract)) return {.group = use.group, .path = 1, .in_row = true};
     if (!node.strict || node.op != Op::map) ++use.depth;
     if (node.op == Op::reduce)
       use.longest_reduction =
@@ -325,14 +330,15 @@ std::vector<Group> interpreted_groups(const Graph& graph) {
 }  // namespace
 
 std::string_view name_of(Generator generator) {
-  constexpr std::string_view kNames[] = {"loops", "contraction", "attention", "winograd", "interpreter", "control"};
+  constexpr std::string_view kNames[] = {"loops",     "contraction", "attention", "winograd",
+                                         "quantized", "interpreter", "control"};
   return kNames[static_cast<int>(generator)];
 }
 
 bool is_weight(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   const auto is_panels = [&](NodeId part) {
-    if (!graph[part].is(Composite::pack)) return false;
+    if (!graph[part].is(Composite::pack)) return graph[part].is(Composite::prepare);
     const Node* source = &graph.operand(graph[part]);
     while (source->is_view() || source->is(Composite::winograd_filter)) source = &graph.operand(*source);
     return source->op == Op::constant && static_extents(graph[part].shape());

@@ -9,7 +9,7 @@
 namespace tenon {
 
 /// What carries out a group.
-enum class Generator : uint8_t { loops, contraction, attention, winograd, interpreter, control };
+enum class Generator : uint8_t { loops, contraction, attention, winograd, quantized, interpreter, control };
 std::string_view name_of(Generator generator);
 
 /// Nodes that run as one kernel. A view, or a cheap node, may be in several groups.

@@ -5,6 +5,9 @@
 #include <algorithm>
 
 #include "ir/block.h"
+#include "ir/print.h"
+#include "ir/state.h"
+#include "plan/state.h"
 
 namespace tenon {
 namespace {
@@ -44,6 +47,8 @@ class Arena {
 std::string recipe_of(const Graph& graph, const Node& node) {
   std::string text = fmt::format("{} {} {}{}{}(", name_of(node), static_cast<const void*>(node.tensor.data()),
                                  to_string(node.type), to_string(shape_of(node.integers)), to_string(node.sizes));
+  if (node.body) text += print(*node.body, {.origins = false});
+  if (node.op == Op::fill) text += to_string(node.scalar);
   for (const NodeId operand : node.operands) text += recipe_of(graph, graph[operand]);
   return text + ")";
 }
@@ -54,13 +59,18 @@ class Planner {
 
   MemoryPlan run(Schedule& schedule) && {
     const Graph& graph = *schedule.graph;
+    const StateLayout state = state_layout(graph);
     for (int position = 0; position < graph.inputs().size(); ++position) {
-      const NodeId id = graph.inputs()[position].node;
-      schedule.buffers[id] = add({runtime::kInInput, position, 0, bytes_of(graph[id])});
+      const Input& input = graph.inputs()[position];
+      const Size bytes = bytes_of(graph[input.node]);
+      schedule.buffers[input.node] = is_state(input.name)
+                                         ? add({runtime::kInState, 0, state.offsets.at(input.name), bytes})
+                                         : add({runtime::kInInput, position, 0, bytes});
     }
     for (int position = 0; position < graph.outputs().size(); ++position) {
       const NodeId id = storage_of(graph, graph.outputs()[position].node);
-      schedule.buffers[id] = add({runtime::kInOutput, position, 0, bytes_of(graph[id])});
+      if (!is_state(graph.outputs()[position].name))
+        schedule.buffers[id] = add({runtime::kInOutput, position, 0, bytes_of(graph[id])});
     }
     place_steps(schedule, /*in_block=*/false);
     memory_.cells = static_cast<int>(cell_sizes_.size());
@@ -97,9 +107,12 @@ class Planner {
     for (const Step& step : schedule.steps) {
       for (const NodeId argument : step.call.arguments) last_reader[argument] = &step;
     }
+    for (const Output& output : schedule.graph->outputs())
+      last_reader[storage_of(*schedule.graph, output.node)] = nullptr;
     std::set<NodeId> own;
     for (Step& step : schedule.steps) {
       for (const NodeId id : step.call.results) {
+        if (step.call.unit.in_place) schedule.buffers[id] = schedule.buffers.at((*schedule.graph)[id].operands[0]);
         if (schedule.buffers.contains(id)) continue;
         const Size bytes = bytes_of((*schedule.graph)[id]);
         const bool is_late = in_block || step.control.valid() || depends_on_data(bytes);
@@ -157,9 +170,10 @@ class Planner {
 MemoryPlan plan_memory(Schedule& schedule, Reuse reuse) { return Planner(reuse).run(schedule); }
 
 std::string describe(const Placement& placement) {
-  constexpr std::string_view kSpaces[] = {"input", "weights at", "arena slot", "output", "cell"};
+  constexpr std::string_view kSpaces[] = {"input", "weights at", "state at", "arena slot", "output", "cell"};
   return fmt::format("{} {}", kSpaces[placement.space],
-                     placement.space == runtime::kInWeights ? placement.offset : placement.index);
+                     placement.space == runtime::kInWeights || placement.space == runtime::kInState ? placement.offset
+                                                                                                    : placement.index);
 }
 
 std::string print(const Schedule& schedule, const MemoryPlan& memory) {

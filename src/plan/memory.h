@@ -15,7 +15,7 @@ constexpr int64_t kBufferAlignment = 64;
 struct Placement {
   runtime::Space space = runtime::kInArena;
   int index = 0;       ///< Which input, output, slot of the arena, or cell.
-  int64_t offset = 0;  ///< Into the weights.
+  int64_t offset = 0;  ///< Into the weights or the state.
   Size bytes;
 
   /// Whether it gets its memory only when it is about to be written.

@@ -15,6 +15,7 @@ struct Unit {
   Graph graph;  ///< Its inputs, then its outputs, are the kernel's buffers. Its symbols are the kernel's parameters.
   NodeId anchor;
   size_t parameter_count = 0;
+  bool in_place = false;  ///< It is a scatter whose result lies where its data does.
 };
 
 /// A unit and how the model calls it.

@@ -43,6 +43,8 @@ typedef struct {
   void (*inspect)(void* context, int32_t step, void* const* buffers, const int64_t* sizes);
   /// Optional. Code that was made for the sizes of this run.
   const Substitutes* substitutes;
+  /// The tensors that last between runs, where the plan has any. One run at a time may use them.
+  char* state;
 } Host;
 
 /// The working memory of one program.

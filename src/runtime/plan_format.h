@@ -71,6 +71,7 @@ typedef struct {
 typedef enum {
   kInInput,
   kInWeights,
+  kInState,   ///< One block that the host keeps between runs.
   kInArena,   ///< One block for all the values whose sizes are known when a run starts.
   kInOutput,  ///< This and the next have no address until they are placed.
   kInCell,    ///< A block that grows when a value needs it to.
@@ -80,7 +81,7 @@ typedef enum {
 typedef struct {
   int32_t space;
   int32_t index;  ///< Which input, output or cell.
-  Slot offset;    ///< In bytes, into the weights or the arena.
+  Slot offset;    ///< In bytes, into the weights, the state or the arena.
   Slot bytes;     ///< Of one that is not placed.
 } Buffer;
 
@@ -90,7 +91,7 @@ typedef enum {
   kAskHost,          ///< (any; any): the host carries out the step.
   kEnterFrame,       ///< Computes frame `code`.
   kPlace,            ///< (x; bytes) gives x memory.
-  kCopy,             ///< (to, from; bytes) places the one and fills it from the other.
+  kCopy,             ///< (to, from; bytes) places the one, unless it is state, and fills it from the other.
   kAppend,           ///< (to, from; offset, bytes) copies into a cell, which keeps what it held before the offset.
   kAlias,            ///< (to, from) gives the one the other's address.
   kRotate,           ///< (to, from) does the same, and swaps their cells.

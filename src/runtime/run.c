@@ -103,6 +103,10 @@ static void find_fixed_buffers(Run* run) {
   for (int32_t number = 0; number < (int64_t)run->program.plan->buffers.count; ++number) {
     const Buffer* buffer = buffer_at(run, number);
     if (buffer->space > kInArena) continue;
+    if (buffer->space == kInState) {
+      workspace->addresses[number] = run->host->state + workspace->sizes[buffer->offset];
+      continue;
+    }
     const char* base = buffer->space == kInWeights ? run->program.weights : workspace->arena.data;
     const void* address = buffer->space == kInInput ? run->circumstances.inputs[buffer->index].data
                                                     : base + workspace->sizes[buffer->offset];
@@ -159,7 +163,7 @@ static bool do_instruction(Run* run, const Instruction* instruction, int32_t* ne
     case kEnterFrame: return enter_frame(run, instruction->code);
     case kPlace: return place_buffer(run, buffers[0], sizes[0]);
     case kCopy:
-      if (!place_buffer(run, buffers[0], sizes[0])) return false;
+      if (buffer_at(run, buffers[0])->space != kInState && !place_buffer(run, buffers[0], sizes[0])) return false;
       if (sizes[0] > 0) memcpy(workspace->addresses[buffers[0]], addresses[1], sizes[0]);
       return true;
     case kAppend: return append_to_buffer(run, buffers[0], sizes[0], addresses[1], sizes[1]);

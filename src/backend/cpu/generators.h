@@ -21,6 +21,8 @@ kernel::Kernel generate_serial(const Unit& unit, const Target& target);
 kernel::Kernel generate_sort(const Unit& unit, const Target& target);
 /// A product with a packed operand, in register tiles, and its epilogue.
 kernel::Kernel generate_contraction(const Unit& unit, const Target& target);
+/// The same with a quantised matrix, or two whose products the epilogue joins.
+kernel::Kernel generate_quantized(const Unit& unit, const Target& target);
 /// Attention in blocks of keys with a running softmax, and its epilogue.
 kernel::Kernel generate_attention(const Unit& unit, const Target& target);
 

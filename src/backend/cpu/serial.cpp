@@ -1,6 +1,7 @@
 // Plain loops for the primitives in which each step depends on the one before.
 #include <utility>
 
+#include <algorithm>
 #include "backend/cpu/generators.h"
 #include "kernel/body.h"
 
@@ -37,24 +38,37 @@ void scan(Builder& k, const Graph& graph, const Node& node) {
   });
 }
 
-void scatter(Builder& k, const Graph& graph, NodeId id, int lanes) {
-  const Node& node = graph[id];
-  const Shape& shape = node.shape();
-  const Shape rows(shape.begin(), shape.end() - (shape.empty() ? 0 : 1));
-  for_positions(k, rows, {}, [&](const Position& row) {
+/// Emits `body` for each vector of `shape`, in row-major order.
+void for_elements(Builder& k, const Graph& graph, const Shape& shape, int lanes,
+                  const std::function<void(Body&, const Position&)>& body) {
+  for_positions(k, {shape.begin(), shape.end() - (shape.empty() ? 0 : 1)}, {}, [&](const Position& row) {
     for_vectors(k, {shape.empty() ? 1 : shape.back()}, lanes, [&](const Lanes& at) {
       Position position = row;
       if (!shape.empty()) position.push_back(at.position);
-      Body body(k, graph, at);
-      const Reg value = body.evaluate(node.operands[0], position);
-      body.access().store(k.result(), flatten(position, shape), value);
+      Body nodes(k, graph, at);
+      body(nodes, position);
     });
   });
-  for_positions(k, graph.operand(node, 1).shape(), {}, [&](const Position& position) {
-    Body body(k, graph, {});
-    const Reg address = k.advance(k.result(), flatten(body.indexed_position(id, position, 2), shape));
-    const Reg update = body.evaluate(node.operands[1], position);
-    k.store(address, node.function == Function::select ? update : k.apply(node.function, {k.load(address, 1), update}));
+}
+
+void scatter(Builder& k, const Unit& unit, int lanes) {
+  const Graph& graph = unit.graph;
+  const Node& node = graph[unit.anchor];
+  const Shape& shape = node.shape();
+  if (!unit.in_place) {
+    for_elements(k, graph, shape, lanes, [&](Body& body, const Position& position) {
+      body.access().store(k.result(), flatten(position, shape), body.evaluate(node.operands[0], position));
+    });
+  }
+  // Updates along an axis that the data shares go to different places, so they can go side by side.
+  const Shape& visited = graph.operand(node, 1).shape();
+  const bool are_apart = !visited.empty() && std::ranges::count(node.integers, std::ssize(visited) - 1) > 0;
+  for_elements(k, graph, visited, are_apart ? lanes : 1, [&](Body& body, const Position& position) {
+    const Size offset = flatten(body.indexed_position(unit.anchor, position, 2), shape);
+    Reg update = body.evaluate(node.operands[1], position);
+    if (node.function != Function::select)
+      update = k.apply(node.function, {body.access().load(k.result(), offset), update});
+    body.access().store(k.result(), offset, update);
   });
 }
 
@@ -65,7 +79,7 @@ Kernel generate_serial(const Unit& unit, const Target& target) {
   if (unit.graph[unit.anchor].op == Op::scan) {
     scan(k, unit.graph, unit.graph[unit.anchor]);
   } else {
-    scatter(k, unit.graph, unit.anchor, target.lanes());
+    scatter(k, unit, target.lanes());
   }
   return k.finish();
 }

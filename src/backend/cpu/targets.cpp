@@ -12,8 +12,13 @@ namespace {
 /// The best of each architecture first.
 std::vector<Target> public_targets() {
   return {
-      {"x86-64-v4", "x86_64-linux-gnu", "x86-64-v4", 64, 32},
-      {"x86-64-v3", "x86_64-linux-gnu", "x86-64-v3", 32, 16},
+      {.name = "x86-64-v4",
+       .triple = "x86_64-linux-gnu",
+       .processor = "x86-64-v4",
+       .vector_bytes = 64,
+       .vector_registers = 32,
+       .byte_dot = ByteDot::pairs},
+      {.name = "x86-64-v3", .triple = "x86_64-linux-gnu", .processor = "x86-64-v3", .byte_dot = ByteDot::pairs},
       // 32 registers of 128 bits, taken in pairs: a tile's 6 x 16 sums fill 24, and every loop has two chains of work.
       {"aarch64", "aarch64-linux-gnu", "generic", 32, 16, "+neon", "", /*has_masked_memory=*/false},
       // The same as register groups. Each instruction names its 8 lanes, so any longer register gives the same bits.
@@ -26,6 +31,18 @@ std::vector<Target> public_targets() {
 /// The AVX-512 schedules with each vector split in two, to test them on a machine without AVX-512.
 Target split_target() { return {"x86-64-v4-split", "x86_64-linux-gnu", "x86-64-v3", 64, 32}; }
 
+/// `target` with what this processor has beyond it.
+Target with_host_extensions(Target target) {
+#if defined(__x86_64__)
+  const bool is_wide = target.vector_bytes == 64;
+  if (is_wide ? __builtin_cpu_supports("avx512vnni") : __builtin_cpu_supports("avxvnni")) {
+    target.features = is_wide ? "+avx512vnni" : "+avxvnni";
+    target.byte_dot = ByteDot::quads;
+  }
+#endif
+  return target;
+}
+
 }  // namespace
 
 std::vector<std::string> target_names() {
@@ -37,7 +54,8 @@ std::vector<std::string> target_names() {
 Target find_target(const std::string& name) {
   if (name == split_target().name) return split_target();
   for (const Target& target : public_targets()) {
-    if (name == "native" ? runs_here(target) : name == target.name) return target;
+    if (name == target.name) return target;
+    if (name == "native" && runs_here(target)) return with_host_extensions(target);
   }
   if (name == "native") {
     fail(

@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "backend/cpu/llvm/dot.h"
 #include "backend/cpu/llvm/functions.h"
 #include "support/error.h"
 
@@ -76,6 +77,8 @@ class Emitter {
       case Opcode::apply:
         return emit_apply(ir_, instruction.function, operands, kernel_[instruction.operands.back()].type.element, type,
                           target_);
+      case Opcode::dot:
+        return emit_dot(ir_, static_cast<kernel::Dot>(instruction.immediate), operands[0], operands[1], operands[2]);
       case Opcode::splat: return ir_.CreateVectorSplat(type.lanes, operands[0]);
       case Opcode::lane_numbers: return ir_.CreateStepVector(type_of(type));
       case Opcode::shuffle:

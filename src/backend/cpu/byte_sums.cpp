@@ -1,0 +1,43 @@
+#include "backend/cpu/byte_sums.h"
+
+#include <utility>
+
+namespace tenon::cpu {
+
+using namespace kernel;
+
+int code_bias(const Target& target, int bits) { return bits == 8 && target.byte_dot == ByteDot::pairs ? 128 : 0; }
+
+Reg biased(Builder& k, const Target& target, int bits, Reg codes) {
+  if (code_bias(target, bits) == 0) return codes;
+  return k.apply(Function::bit_xor, {codes, k.constant(Scalar::of_integer(DType::i32, 0x80808080))});
+}
+
+void ByteSums::add(Reg codes, Reg word) {
+  Builder& k = *k_;
+  if (target_->byte_dot == ByteDot::quads) {
+    total_ = k.dot(Dot::quads, total_, codes, word);
+  } else if (target_->byte_dot == ByteDot::pairs) {
+    // Sums stay in 16 bits for as many steps as cannot overflow them.
+    const int largest = bits_ == 8 ? 128 : (1 << bits_) - 1;
+    const Reg before = steps_ == 0 ? k.constant(DType::i32, 0) : pairs_;
+    pairs_ = k.dot(bits_ == 8 ? Dot::signed_pairs : Dot::pairs, before, codes, word);
+    if (++steps_ == INT16_MAX / (2 * largest * 127)) total();
+  } else {
+    const auto number = [&](int value) { return k.constant(DType::i32, value); };
+    for (int shift = 0; shift < 32; shift += 8) {
+      const Reg code =
+          k.apply(Function::bit_and, {k.apply(Function::shift_right, {codes, number(shift)}), number(255)});
+      const Reg byte =
+          k.apply(Function::shift_right, {k.apply(Function::shift_left, {word, number(24 - shift)}), number(24)});
+      total_ = k.apply(Function::add, {total_, k.apply(Function::multiply, {code, byte})});
+    }
+  }
+}
+
+Reg ByteSums::total() {
+  if (std::exchange(steps_, 0) > 0) total_ = k_->dot(Dot::halves, total_, pairs_, k_->constant(DType::i32, 0x10001));
+  return total_;
+}
+
+}  // namespace tenon::cpu

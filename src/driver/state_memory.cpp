@@ -1,0 +1,42 @@
+#include "driver/state_memory.h"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+
+#include "driver/float_mode.h"
+#include "ir/state.h"
+#include "ops/complex.h"
+#include "plan/state.h"
+#include "reference/interpreter.h"
+#include "support/error.h"
+
+namespace tenon {
+
+std::vector<StartingValue> starting_values(const Blueprint& blueprint) {
+  const DefaultFloatMode mode;
+  const StateLayout layout = state_layout(blueprint.first.graph);
+  std::vector<StartingValue> values;
+  for (const auto& [name, graph] : blueprint.starts)
+    values.push_back({layout.offsets.at(state_name(name)), interpret(lower_complex(graph), {})[0].clone()});
+  return values;
+}
+
+StateMemory::StateMemory(const Blueprint& blueprint) : starts_(starting_values(blueprint)) {
+  const StateLayout layout = state_layout(blueprint.first.graph);
+  if (layout.offsets.empty()) return;
+  pages_ = runtime::tenon_map_pages(layout.bytes);
+  if (pages_.data == nullptr) fail("out of memory: the state needs {} bytes", layout.bytes);
+  madvise(pages_.data, pages_.bytes, MADV_NOHUGEPAGE);
+  reset();
+}
+
+void StateMemory::reset() {
+  if (data() == nullptr) return;
+  const std::scoped_lock held(mutex_);
+  if (madvise(pages_.data, pages_.bytes, MADV_DONTNEED) != 0) std::fill_n(pages_.data, pages_.bytes, 0);
+  for (const auto& [offset, tensor] : starts_)
+    std::copy_n(tensor.data(), tensor.bytes(), reinterpret_cast<std::byte*>(pages_.data + offset));
+}
+
+}  // namespace tenon
