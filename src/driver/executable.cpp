@@ -26,8 +26,7 @@ Executable::Executable(const Graph& graph, const CompileOptions& options, Common
   commons.costs.compiled += code.compiled;
   set_needs(compilation, code.needs);
   timed(compilation.timings, "link", [&] { code_.emplace(code.objects); });
-  timed(compilation.timings, "weights",
-        [&] { weights_ = commons.weights.load(compilation.memory, options); });
+  timed(compilation.timings, "weights", [&] { weights_ = commons.weights.load(compilation.memory, options); });
   plan_ = encode_plan(graph, compilation.schedule, compilation.memory);
   if (tracer_) tracer_->set_schedule(compilation.schedule);
   hosting_.guard_buffers = options.guard_buffers;

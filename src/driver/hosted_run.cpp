@@ -43,7 +43,8 @@ class HostedRun {
                              options_.timeline != nullptr ? observe : nullptr,
                              guarded_ ? relocate : nullptr,
                              options_.inspect ? inspect : nullptr,
-substitutes, options_.state};
+                             substitutes,
+                             options_.state};
     runtime::Message message;
     const bool succeeded = runtime::tenon_execute(&executor, inputs, &host, &message);
     watcher_.rethrow();

@@ -102,7 +102,8 @@ class EntryReader {
 std::string function_name(const Call& call, const Target& target) {
   const Unit& unit = call.unit;
   return "kernel_" + content_key(fmt::format("{} {} {} {} {}", call.key, static_cast<int>(unit.generator),
-                                             unit.anchor.index, unit.parameter_count, target.name + target.features + (unit.in_place ? " in place" : "")));
+                                             unit.anchor.index, unit.parameter_count,
+                                             target.name + target.features + (unit.in_place ? " in place" : "")));
 }
 
 }  // namespace

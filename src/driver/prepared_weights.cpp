@@ -41,9 +41,10 @@ struct PreparedWeights::Code {
   std::optional<Model> model;
 };
 
-PreparedWeights::PreparedWeights(const CompileOptions& options) : options_{.threads = 1, .disabled_passes = {"specialize"}} {
-options_.no_cache = options.no_cache;
- if (options.backend == "reference") options_.backend = options.backend;
+PreparedWeights::PreparedWeights(const CompileOptions& options)
+    : options_{.threads = 1, .disabled_passes = {"specialize"}} {
+  options_.no_cache = options.no_cache;
+  if (options.backend == "reference") options_.backend = options.backend;
 }
 
 void PreparedWeights::add(const Graph& graph, const Node& node, char* destination) {

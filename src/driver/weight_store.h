@@ -6,9 +6,9 @@
 #include <mutex>
 #include <vector>
 
+#include "driver/options.h"
 #include "plan/memory.h"
 #include "runtime/memory.h"
-#include "driver/options.h"
 
 namespace tenon {
 

@@ -11,6 +11,7 @@
 #include "driver/library/names.h"
 #include "driver/library/sources.h"
 #include "driver/library/tables.h"
+#include "plan/state.h"
 #include "support/display.h"
 #include "support/error.h"
 #include "support/hash.h"
@@ -55,6 +56,8 @@ void prepare(Blueprint& model, const CompileOptions& options, Form form) {
   fix_dims(model, options.dims);
   if (model.first.question)
     fail("cannot build this model, since part of it is compiled only at run time: {}", model.first.question->reason);
+  if (!state_layout(model.first.graph).offsets.empty())
+    fail("cannot build this model, since a library cannot hold state");
   require_plain_ports(model.inputs, form);
   require_plain_ports(model.outputs, form);
 }

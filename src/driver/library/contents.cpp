@@ -100,7 +100,7 @@ class ContentsCompiler {
     for (const Weight& weight : memory.weights) {
       std::string bytes(bytes_of((*weight.graph)[weight.node]).constant().value(), '\0');
       const MemoryPlan alone{.weights = {{weight.graph, weight.node}}};
-      const auto jobs = weight_jobs(alone, bytes.data());
+      const auto jobs = weight_jobs(alone, bytes.data(), options_);
       parallel_for(jobs.size(), threads, [&](size_t job) { jobs[job](); });
       // An empty weight shares its offset with the next, which comes later here.
       moved[weight.offset] = contents_.weights.add(bytes);
