@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import tenon
-from bench import formulas, language, library, report, startup
+from bench import formulas, language, library, narrow, report, startup
 from bench.cases import CASES, Case
 from bench.formulas import FORMULAS, Formula
 from bench.measure import Settings, measure
@@ -36,7 +36,7 @@ def positive(text: str) -> int:
 def cases_named(name: str) -> list[str]:
     """The name of this case, or those of all the cases of this model. The formulas are the cases of "expr"."""
     groups = {case.name: case.model.name for case in CASES} | {formula.name: "expr" for formula in FORMULAS}
-    groups |= {"language": "language", "library": "library", "startup": "startup"}
+    groups |= {"language": "language", "library": "library", "narrow": "narrow", "startup": "startup"}
     groups |= {program.name: "programs" for program in PROGRAMS}
     found = [case for case, group in groups.items() if name in {case, group}]
     if not found:
@@ -89,6 +89,7 @@ def main() -> int:
     os.environ.pop("OPENBLAS_CORETYPE", None)
 
     extras = {"language": language.MINILM_CASES, "library": library.LIBRARY_CASES}
+    extras["narrow"] = [each.case for each in narrow.NARROWS]
     extras["startup"] = startup.STARTUP_CASES + startup.HOT_CASES
     for case in cases + [case for name in extras.keys() & names for case in extras[name]]:
         if not case.is_prepared():
@@ -118,6 +119,7 @@ def main() -> int:
     faults += [result.faults() for result in program_results]
     is_wrong = "language" in names and not language.measure(settings.threads, settings.rounds)
     is_wrong |= "library" in names and not library.measure(settings.threads, settings.rounds)
+    is_wrong |= "narrow" in names and not narrow.measure(settings.threads, settings.rounds)
     if "startup" in names:
         startup.measure(settings.threads, settings.rounds)
     return int(failed > 0 or any(faults) or is_wrong)

@@ -32,9 +32,9 @@ class Engine:
         return importlib.import_module(self.module)
 
 
-def load_tenon(tenon: Any, path: Path, feeds: Arrays, threads: int) -> Session:
+def load_tenon(tenon: Any, path: Path, feeds: Arrays, threads: int, *, precision: str | None = None) -> Session:
     """Tenon as it comes: one compilation for every size of input."""
-    model = tenon.compile(path, threads=threads)
+    model = tenon.compile(path, threads=threads, precision=precision)
     return Session(functools.partial(model.run, feeds), dict)
 
 
@@ -48,13 +48,13 @@ def load_onnxruntime(ort: Any, path: Path, feeds: Arrays, threads: int) -> Sessi
     return Session(functools.partial(session.run, names, feeds), lambda results: dict(zip(names, results, strict=True)))
 
 
-def load_openvino(ov: Any, path: Path, feeds: Arrays, threads: int, *, static: bool) -> Session:
-    """OpenVINO in f32 and tuned for latency, copying neither inputs nor outputs."""
+def load_openvino(ov: Any, path: Path, feeds: Arrays, threads: int, *, static: bool, precision: str = "f32") -> Session:
+    """OpenVINO tuned for latency, copying neither inputs nor outputs."""
     core = ov.Core()
     model = core.read_model(path)
     if static:
         model.reshape({name: list(array.shape) for name, array in feeds.items()})
-    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": threads}
     request = core.compile_model(model, "CPU", settings).create_infer_request()
     return Session(
         functools.partial(request.infer, feeds, share_inputs=True, share_outputs=True),

@@ -157,6 +157,7 @@ void bind_compile(nb::module_& module) {
       .def_rw("backend", &CompileOptions::backend)
       .def_rw("target", &CompileOptions::target)
       .def_rw("dims", &CompileOptions::dims)
+      .def_rw("precision", &CompileOptions::precision)
       .def_rw("no_fallback", &CompileOptions::no_fallback)
       .def_rw("no_cache", &CompileOptions::no_cache)
       .def_rw("loose_sizes", &CompileOptions::loose_sizes)

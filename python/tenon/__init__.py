@@ -26,6 +26,7 @@ def compile(
     threads: int | None = None,
     backend: str = "cpu",
     target: str = "native",
+    precision: str | None = None,
     dims: Mapping[str, int] | None = None,
     weights: str | os.PathLike[str] | os.PathLike[bytes] | None = None,
     graph: str | None = None,
@@ -45,6 +46,7 @@ def compile(
         threads: How many threads a run uses. By default, as many as the CPU affinity and the cgroup allow.
         backend: "cpu", or "reference" for the interpreter.
         target: The instruction set, such as "x86-64-v3".
+        precision: "f32", or "bf16" for the operands of products and convolutions. By default, the model's choice.
         dims: Named sizes to fix at compile time.
         weights: A safetensors or npz file with the parameters of a source file, or a built library's weights file.
         graph: The graph to take from a source file that has several.
@@ -63,6 +65,7 @@ def compile(
     options.threads = 0 if threads is None else _count("threads", threads, bits=31)
     options.backend = backend
     options.target = target
+    options.precision = precision or ""
     options.dims = {name: _count(f"dims[{name!r}]", size, bits=63) for name, size in (dims or {}).items()}
     options.no_cache = bool(no_cache)
     options.no_fallback = bool(no_fallback)

@@ -68,6 +68,7 @@ class Options:
     dims: dict[str, int]
     no_cache: bool
     no_fallback: bool
+    precision: str
     loose_sizes: bool
     disabled_passes: list[str]
     dump_after: list[str]

@@ -55,6 +55,8 @@ void ModelArguments::declare_compilation(Parser& parser) {
              [this](const std::string& text) { options.backend = one_of("back end", text, backend_names()); });
   parser.add({"--target", "NAME", "One of " + join(target_names(), ", ")},
              [this](const std::string& text) { options.target = one_of("target", text, target_names()); });
+  parser.add({"--precision", "NAME", "The operands of products and convolutions: " + join(precision_names(), ", ")},
+             [this](const std::string& text) { options.precision = one_of("precision", text, precision_names()); });
   parser.flag("--no-cache", "Neither read nor write the cache of compiled kernels", options.no_cache);
   parser.flag("--no-fallback", "Fail rather than leave any node to the interpreter", options.no_fallback);
   parser.add({"--disable-pass", "NAME", "Skip one of " + join(pass_names(), ", ")}, [this](const std::string& text) {

@@ -28,22 +28,25 @@ constexpr int kMostThreads = 1024;
 struct Pass {
   std::string_view name;
   Graph (*run)(const Graph&);
+  std::string_view precision;  ///< The only one that it is for, if any.
 };
 
 /// The passes for a CPU, in order. Some run again because decomposing gives them new work.
 constexpr Pass kCpuPasses[] = {
+    {"integers", use_integer_products},
     {"fold", fold_constants},
     {"sink", sink_constants},
     {"canonicalize", canonicalize},
     {"cse", eliminate_common_subexpressions},
     {"raise", raise_patterns},
     {"fold-scales", fold_scales},
-    {"winograd", use_winograd},
+    {"winograd", use_winograd, "f32"},
     {"decompose", decompose},
     {"canonicalize", canonicalize},
     {"layout", choose_layouts},
     {"fold", fold_constants},
     {"cse", eliminate_common_subexpressions},
+    {"bf16", use_bf16_products, "bf16"},
     {"pack", pack_operands},
     {"merge-siblings", merge_siblings},
     {"dead-code", eliminate_dead_code},
@@ -58,6 +61,8 @@ bool contains(const std::vector<std::string>& names, std::string_view name) {
 }
 
 void check_options(const CompileOptions& options) {
+  if (!options.precision.empty() && !contains(precision_names(), options.precision))
+    fail("there is no precision '{}'; the precisions are {}", options.precision, join(precision_names(), ", "));
   if (options.backend != "cpu" && options.backend != "reference")
     fail("there is no back end '{}'; the back ends are cpu, reference", options.backend);
   for (const std::vector<std::string>* names : {&options.disabled_passes, &options.dump_after}) {
@@ -87,6 +92,7 @@ class Pipeline {
     if (!interpreted_) result_.target = target_of(options_);
     if (options_.verify_passes) verify(graph);
     scalars_ = scalar_constants(graph);
+    precision_ = options_.precision.empty() ? graph.precision : options_.precision;
     result_.schedule = schedule(optimize(graph), graph.outputs().size());
     if (enabled(kReuseMemory)) write_state_in_place(result_.schedule);
     dump(kFuse, [&] {
@@ -119,7 +125,9 @@ class Pipeline {
   /// Runs the passes on the graph, and then on each of its blocks.
   Graph optimize(const Graph& source) {
     Graph graph = lower_quantized(lower_complex(source));
-    for (const Pass& pass : kCpuPasses) apply(pass.name, graph, pass.run);
+    for (const Pass& pass : kCpuPasses) {
+      if (pass.precision.empty() || pass.precision == precision_) apply(pass.name, graph, pass.run);
+    }
     apply(kLiftScalars, graph, [&](const Graph& old) { return lift_scalars(old, scalars_); });
     if (!has_blocks(graph)) return graph;
     return rewrite(graph, [&](Rewriting& rewriting, NodeId id) {
@@ -164,6 +172,7 @@ class Pipeline {
   const CompileOptions& options_;
   bool interpreted_;
   ScalarSet scalars_;
+  std::string precision_;
   Compilation result_;
 };
 

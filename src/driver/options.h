@@ -14,9 +14,11 @@ struct CompileOptions {
   int threads = 0;                ///< 0 follows the CPU affinity and the cgroup's quota.
   std::string backend = "cpu";    ///< "cpu", or "reference" for the interpreter.
   std::string target = "native";  ///< One of `target_names()`.
-  SymbolValues dims;              ///< Named sizes that are fixed at compile time.
-  bool no_fallback = false;       ///< Makes a fallback region an error.
-  bool no_cache = false;          ///< Neither reads nor writes the disk cache.
+  /// One of `precision_names()`, or empty for the model's own choice, which is f32 if it makes none.
+  std::string precision;
+  SymbolValues dims;         ///< Named sizes that are fixed at compile time.
+  bool no_fallback = false;  ///< Makes a fallback region an error.
+  bool no_cache = false;     ///< Neither reads nor writes the disk cache.
   /// Lets sizes of an ONNX model's inputs differ although they have one name. A model with a branch always does.
   bool loose_sizes = false;
   std::vector<std::string> disabled_passes;
@@ -36,6 +38,8 @@ struct CompileOptions {
 std::vector<std::string> pass_names();
 /// The names that `backend` takes.
 inline std::vector<std::string> backend_names() { return {"cpu", "reference"}; }
+/// The names that `precision` takes.
+inline std::vector<std::string> precision_names() { return {"f32", "bf16"}; }
 /// The names that `target` takes.
 std::vector<std::string> target_names();
 

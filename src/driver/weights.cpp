@@ -14,7 +14,7 @@ namespace {
 using Jobs = std::vector<std::function<void()>>;
 
 constexpr int64_t kJobBytes = 2 << 20;
-constexpr int64_t kElement = sizeof(float);
+constexpr int64_t kWord = 4;
 /// Through more, with reshapes between them, the formula for an offset may overflow.
 constexpr int kMostTransposes = 2;
 
@@ -81,26 +81,71 @@ struct Block {
   std::span<const int64_t> columns;
 };
 
-void pack_block(const Matrices& source, const Block& block, char* destination) {
-  const int64_t panel_bytes = std::ssize(source.rows) * kPanelWidth * kElement;
-  const std::byte* matrix = source.data.data() + block.offset * kElement;
-  for (int64_t first = 0; first < block.columns.size(); first += kPanelWidth, destination += panel_bytes) {
-    const auto columns =
-        block.columns.subspan(first, std::min<int64_t>(kPanelWidth, std::ssize(block.columns) - first));
-    const auto apart = [](int64_t left, int64_t right) { return right != left + 1; };
-    const bool is_run = columns.size() == kPanelWidth && std::ranges::adjacent_find(columns, apart) == columns.end();
-    char* next = destination;
-    for (const int64_t row : block.rows) {
-      if (is_run) std::memcpy(next, matrix + (row + columns[0]) * kElement, kPanelWidth * kElement);
-      for (size_t column = 0; !is_run && column < columns.size(); ++column) {
-        std::memcpy(next + column * kElement, matrix + (row + columns[column]) * kElement, kElement);
-      }
-      next += kPanelWidth * kElement;
+/// Copies f32 elements, a whole row of a panel at a time where that is a run.
+void copy_panel(const std::byte* matrix, std::span<const int64_t> rows, std::span<const int64_t> columns, char* next) {
+  const auto apart = [](int64_t left, int64_t right) { return right != left + 1; };
+  const bool is_run = columns.size() == kPanelWidth && std::ranges::adjacent_find(columns, apart) == columns.end();
+  for (const int64_t row : rows) {
+    if (is_run) std::memcpy(next, matrix + (row + columns[0]) * kWord, kPanelWidth * kWord);
+    for (size_t column = 0; !is_run && column < columns.size(); ++column)
+      std::memcpy(next + column * kWord, matrix + (row + columns[column]) * kWord, kWord);
+    next += kPanelWidth * kWord;
+  }
+}
+
+/// Converts the bits of each element, and puts it in its part of a word.
+template <typename From, auto kConvert>
+void convert_panel(const std::byte* matrix, std::span<const int64_t> rows, std::span<const int64_t> columns,
+                   char* panel) {
+  constexpr int64_t kBytes = sizeof(kConvert(From{}));
+  const int64_t* offsets = columns.data();
+  const int64_t width = std::ssize(columns);
+  for (int64_t row = 0; row < rows.size(); ++row) {
+    char* words = panel + row * kBytes / kWord * kPanelWidth * kWord + row * kBytes % kWord;
+    const std::byte* elements = matrix + rows[row] * sizeof(From);
+    for (int64_t column = 0; column < width; ++column) {
+      From bits = 0;
+      std::memcpy(&bits, elements + offsets[column] * sizeof bits, sizeof bits);
+      const auto converted = kConvert(bits);
+      std::memcpy(words + column * kWord, &converted, kBytes);
     }
+  }
+}
+
+uint16_t f32_to_bf16(uint32_t bits) {
+  const bool is_nan = (bits & 0x7fffffff) > 0x7f800000;
+  return is_nan ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+uint32_t bf16_to_f32(uint16_t bits) { return static_cast<uint32_t>(bits) << 16; }
+uint32_t f16_to_f32(uint16_t bits) { return Scalar::of(DType::f32, Scalar{DType::f16, bits}.to_double()).bits; }
+uint16_t f16_to_bf16(uint16_t bits) { return f32_to_bf16(f16_to_f32(bits)); }
+template <typename Bits>
+Bits unchanged(Bits bits) {
+  return bits;
+}
+
+auto panel_writer(DType from, DType to) {
+  const bool narrow = to == DType::bf16;
+  switch (from) {
+    case DType::f32: return narrow ? convert_panel<uint32_t, f32_to_bf16> : copy_panel;
+    case DType::f16: return narrow ? convert_panel<uint16_t, f16_to_bf16> : convert_panel<uint16_t, f16_to_f32>;
+    case DType::bf16:
+      return narrow ? convert_panel<uint16_t, unchanged<uint16_t>> : convert_panel<uint16_t, bf16_to_f32>;
+    default: return &convert_panel<uint8_t, unchanged<uint8_t>>;
+  }
+}
+
+void pack_block(const Matrices& source, const Block& block, DType element, char* destination) {
+  const int64_t bytes = size_of(source.data.dtype());
+  const int64_t panel_bytes = ceil_div(std::ssize(source.rows), word_length(element)).offset() * kPanelWidth * kWord;
+  const auto write = panel_writer(source.data.dtype(), element);
+  for (int64_t first = 0; first < block.columns.size(); first += kPanelWidth, destination += panel_bytes) {
+    write(source.data.data() + block.offset * bytes, block.rows,
+          block.columns.subspan(first, std::min<int64_t>(kPanelWidth, std::ssize(block.columns) - first)), destination);
   }
   const auto [top, bottom] = std::ranges::minmax(block.rows);
   const auto [left, right] = std::ranges::minmax(block.columns);
-  source.data.evict((block.offset + top + left) * kElement, (bottom - top + right - left + 1) * kElement);
+  source.data.evict((block.offset + top + left) * bytes, (bottom - top + right - left + 1) * bytes);
 }
 
 /// Cuts the packing into blocks that each read one stretch of the source.
@@ -118,19 +163,21 @@ void add_pack(const Graph& graph, const Node& pack, char* destination, Jobs& job
   const auto source = std::make_shared<const Matrices>(matrices_of(graph, graph.operand(pack)));
   const int64_t depth = std::ssize(source->rows);
   const int64_t width = std::ssize(source->columns);
+  const DType element = pack.scalar.dtype;
+  const int64_t words = pack.shape().end()[-2].offset();
   const bool row_major = std::abs(source->rows.back()) > std::abs(source->columns.back());
-  const int64_t rows = row_major ? std::max<int64_t>(kJobBytes / kElement / width, 16) : depth;
-  const int64_t columns = row_major ? width : (kJobBytes / kElement / depth / kPanelWidth + 1) * kPanelWidth;
+  const int64_t rows = row_major ? (kJobBytes / kWord / width / 16 + 1) * 16 : depth;
+  const int64_t columns = row_major ? width : (kJobBytes / kWord / depth / kPanelWidth + 1) * kPanelWidth;
   for (const int64_t offset : source->matrices) {
     for (int64_t row = 0; row < depth; row += rows) {
       for (int64_t column = 0; column < width; column += columns) {
         const Block block{offset, std::span(source->rows).subspan(row, std::min(rows, depth - row)),
                           std::span(source->columns).subspan(column, std::min(columns, width - column))};
-        char* target = destination + (column * depth + row * kPanelWidth) * kElement;
-        jobs.emplace_back([source, block, target] { pack_block(*source, block, target); });
+        char* target = destination + (column * words + row / word_length(element) * kPanelWidth) * kWord;
+        jobs.emplace_back([source, block, element, target] { pack_block(*source, block, element, target); });
       }
     }
-    destination += round_up(width, kWidestTile).offset() * depth * kElement;
+    destination += round_up(width, kWidestTile).offset() * words * kWord;
   }
 }
 

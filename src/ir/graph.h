@@ -211,6 +211,9 @@ class Graph {
   /// The symbols that count the turns of the loops whose bodies are being written.
   Shape current_turns;
 
+  /// What the model asks for as the operands of its products, unless the user says otherwise: "f32" or "bf16".
+  std::string precision = "f32";
+
   /// What the model calls its inner values. They keep no node live, and the passes drop them.
   std::vector<Output> names;
   /// Values that each `rewrite` keeps track of without keeping them live. One that is no longer computed becomes

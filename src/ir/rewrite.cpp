@@ -30,6 +30,7 @@ Node Rewriting::carry(NodeId id) const {
 Graph rewrite(const Graph& graph, const Rule& rule) {
   Rewriting rewriting{graph, {}, std::vector<NodeId>(graph.size())};
   Graph& result = rewriting.to;
+  result.precision = graph.precision;
   for (const Input& input : graph.inputs()) {
     result.current_origin = graph[input.node].origin;
     rewriting.counterparts[input.node.index] =

@@ -9,8 +9,9 @@ namespace tenon {
 /// The instructions that multiply unsigned bytes by signed ones.
 enum class ByteDot : uint8_t {
   none,
-  pairs,  ///< They add two products in 16 bits.
-  quads,  ///< They add four to 32 bits.
+  pairs,         ///< They add two products in 16 bits.
+  quads,         ///< They add four to 32 bits.
+  signed_quads,  ///< Likewise, but both bytes are signed.
 };
 
 /// A kind of CPU. Nothing in it may change a result's bits.
@@ -27,6 +28,7 @@ struct Target {
   bool has_half_conversions = true;
   bool has_vector_truncation = true;  ///< Whether to use instructions that round towards zero.
   ByteDot byte_dot = ByteDot::none;
+  bool has_bf16_dot = false;  ///< The one exception: it changes the bits of products in bf16.
 
   /// The f32 elements in one vector, which is the number of lanes that every vector loop uses.
   int lanes() const { return vector_bytes / 4; }

@@ -27,6 +27,7 @@ class NodeVerifier {
     if (node_.op == Op::map) return map();
     if (node_.op == Op::call) return node_.body ? verify(*node_.body) : void();
     if (node_.op == Op::sort) return sort();
+    if (node_.op == Op::contract) return contract();
     check(operand(0).dtype == node_.type.dtype, "it keeps the element type");
     const bool is_unary = node_.op <= Op::scan && node_.op != Op::concat;
     check(!is_unary || node_.operands.size() == 1, "it has one operand");
@@ -36,7 +37,7 @@ class NodeVerifier {
       case Op::concat: return concat();
       case Op::reduce:
       case Op::scan: return combination();
-      case Op::contract: return contract();
+
       case Op::check:
         return check(
             node_.operands.size() == 2 && operand(0) == node_.type && operand(1) == Type{DType::boolean, shape_},
@@ -177,7 +178,13 @@ class NodeVerifier {
   }
 
   void contract() const {
-    check(node_.operands.size() == 2 && operand(1).dtype == node_.type.dtype, "it has two operands of its type");
+    check(node_.operands.size() == 2, "it has two operands");
+    const auto multiplies = [&](DType left, DType right, DType sum) {
+      return operand(0).dtype == left && operand(1).dtype == right && node_.type.dtype == sum;
+    };
+    check(multiplies(node_.type.dtype, node_.type.dtype, node_.type.dtype) ||
+              multiplies(DType::u8, DType::i8, DType::i32) || multiplies(DType::bf16, DType::bf16, DType::f32),
+          "its operands have its type, or are narrow ones that it widens");
     check(accepts(Function::add, node_.type.dtype), "its elements can be added");
     Shape left = operand(0).shape;
     const Shape& right = operand(1).shape;

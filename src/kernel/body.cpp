@@ -200,11 +200,11 @@ Reg Body::accumulate(const Node& node, const Position& position) {
     Position source = position;
     source[axis] = k_.index(k_.value(step), length);
     if (is_filter(graph_, node)) return inner.add_taps(node.operands[0], source, total);
-    const Reg left = inner.evaluate(node.operands[0], source);
+    const Reg left = k_.convert(Function::cast, inner.evaluate(node.operands[0], source), node.type.dtype);
     if (!product) return k_.apply(function, node.strict ? Regs{left, total} : Regs{total, left});
     Position other(position.begin(), position.begin() + (graph_.operand(node, 1).type.rank() - 2));
     other.insert(other.end(), {source[axis], position.back()});
-    const Reg right = inner.evaluate(node.operands[1], other);
+    const Reg right = k_.convert(Function::cast, inner.evaluate(node.operands[1], other), node.type.dtype);
     if (is_float(node.type.dtype)) return k_.apply(Function::fma, {left, right, total});
     return k_.apply(Function::add, {total, k_.apply(Function::multiply, {left, right})});
   };

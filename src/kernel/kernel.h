@@ -52,6 +52,10 @@ enum class Dot : uint8_t {
   pairs,         ///< The same by twos, into the 16-bit halves of the sums, which must not overflow.
   signed_pairs,  ///< Likewise, where both are signed and no right one is -128.
   halves,        ///< Two signed 16-bit numbers by two.
+  even_bytes,    ///< The first and third unsigned byte by those signed ones, wherever there are pairs.
+  odd_bytes,     ///< The second and fourth.
+  signed_quads,  ///< Four signed bytes by four.
+  bf16_pairs,    ///< Two bf16 by two, where the sums hold the bits of f32.
 };
 
 /// Instructions in order.

@@ -135,7 +135,9 @@ void CheckedProgram::check_sections() {
       EntryPoint trial{entry->graph, entry->solver};
       expand(trial, setup_);
       check_settings(section, module, *trial.expansion);
-      if (keyword == "infer") entry->deferred = trial.expansion->builder.deferred();
+      if (keyword != "infer") continue;
+      entry->deferred = trial.expansion->builder.deferred();
+      entry->precision = trial.expansion->builder.graph.precision;
     } else if (named == nullptr || named->kind != Declaration::Kind::graph) {
       diagnostics_.report(error_at(section.graph.span, "this file has no graph '{}'", section.graph.text)
                               .detail(suggestion(section.graph.text, names_of(module, Declaration::Kind::graph))));
@@ -195,6 +197,7 @@ Graph CheckedProgram::take_graph(EntryPoint& entry) {
     setup.weights = load_weights(options_, entry.expansion->parameters, *renaming_);
   }
   if (!entry.expansion->parameters.empty()) diagnostics_.collect([&] { expand(entry, setup); });
+  entry.expansion->builder.graph.precision = entry.precision;
   return std::move(std::exchange(entry.expansion, nullptr)->builder).finish();
 }
 

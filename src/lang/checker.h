@@ -20,6 +20,7 @@ class CheckedProgram {
     std::unique_ptr<Expander> expansion;  ///< With stand-ins for the parameters.
     Object last;                          ///< The value of the last statement at the top.
     std::vector<Diagnostic> deferred;     ///< What keeps it from running.
+    std::string precision = "f32";        ///< As its `infer` block says.
 
     std::string name() const { return graph != nullptr ? graph->name.text : ""; }
   };

@@ -172,7 +172,9 @@ void check_settings(const Section& section, const Module& module, Expander& expa
       } else if (const Choice& choice = check_choice(setting, entry.value, module, expander);
                  &choice != setting.choices.data()) {
         expander.builder.locate(place);
-        if (keyword == "infer") expander.builder.defer(fmt::format("'{} = {}'", setting.name, choice.name));
+        if (setting.name == "precision") expander.builder.graph.precision = choice.name;
+        if (keyword == "infer" && setting.name != "precision")
+          expander.builder.defer(fmt::format("'{} = {}'", setting.name, choice.name));
       }
       return None();
     });

@@ -36,6 +36,8 @@ Value define_attention(const Node& node, const std::vector<Value>& operands) {
 /// A convolution of patches[n, positions..., taps..., c] in groups that are too small for a matrix product. Each
 /// filter gets its own copy of its group's channels, so that filters can go along the lanes.
 Value weigh_channels(Value patches, Value weights, int64_t groups) {
+  if (patches.dtype() != weights.dtype())
+    return weigh_channels(cast(patches, DType::i32), cast(weights, DType::i32), groups);
   const int last = patches.rank() - 1;
   Shape shape = patches.shape();
   shape.back() = groups;
@@ -60,6 +62,7 @@ bool has_small_groups(Value weights, int64_t groups) {
 
 /// A product of patches and filters, with channels last so that a patch is read in long runs.
 Value define_conv(Value x, Value weights, const Convolution& convolution) {
+  const auto multiply = x.dtype() == weights.dtype() ? contract : widening_contract;
   const int space = x.rank() - 2;
   const int64_t groups = convolution.groups;
   const auto around_space = [](Shape amounts) {
@@ -87,29 +90,18 @@ Value define_conv(Value x, Value weights, const Convolution& convolution) {
   // A lone filter would fill one lane of a tile, so its channels go along the lanes instead.
   if (weights.size(0) == 1 && groups == 1 && x.dtype() == DType::f32 && mod(weights.size(1), kPanelWidth) == 0)
     return move_axis(sum(patches * filters, {.keep = true}), -1, 1);
-  if (groups == 1) return move_axis(contract(patches, transpose(filters)), -1, 1);
+  if (groups == 1) return move_axis(multiply(patches, transpose(filters)), -1, 1);
 
   const Value by_group = reshape(filters, {groups, floor_div(weights.size(0), groups), filters.size(1)});
-  const Value products = move_axis(contract(patches, transpose(by_group)), 0, -2);
+  const Value products = move_axis(multiply(patches, transpose(by_group)), 0, -2);
   return move_axis(merge_axes(products, products.rank() - 2, products.rank()), -1, 1);
 }
 
-Value define_pack(Value b) {
-  const Size panels = ceil_div(b.size(-1), kWidestTile) * (kWidestTile / kPanelWidth);
-  Shape after(b.rank(), 0);
-  after.back() = panels * kPanelWidth - b.size(-1);
-  Shape split = b.shape();
-  split.back() = panels;
-  split.emplace_back(kPanelWidth);
-  return move_axis(reshape(pad(b, Shape(b.rank(), 0), after, Scalar::of(b.dtype(), 0)), split), -2, -3);
-}
-
-Value define_packed_contract(Value a, Value panels, const Size& columns) {
-  const Value padded = merge_axes(move_axis(panels, -3, -2), panels.rank() - 2, panels.rank());
-  return contract(a, slice(padded, -1, {.count = columns}));
-}
-
 }  // namespace
+
+Value widening_conv(Value x, Value weights, const Convolution& convolution) {
+  return define_conv(x, weights, convolution);
+}
 
 Value call(Node node, const std::vector<Value>& operands) {
   node.op = Op::call;
@@ -128,7 +120,7 @@ Value expand(const Node& node, const std::vector<Value>& operands) {
     case Composite::rms_norm: return define_rms_norm(operands[0], node.scalar);
     case Composite::attention: return define_attention(node, operands);
     case Composite::conv: return define_conv(operands[0], operands[1], convolution_of(node));
-    case Composite::pack: return define_pack(operands[0]);
+    case Composite::pack: return define_pack(operands[0], node.scalar.dtype);
     case Composite::packed_contract: return define_packed_contract(operands[0], operands[1], node.sizes[0]);
     case Composite::winograd_input: return define_winograd_input(operands[0], node.integers[0]);
     case Composite::winograd_filter: return define_winograd_filter(operands[0], node.integers[0]);

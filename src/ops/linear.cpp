@@ -27,6 +27,12 @@ Value contract(Value a, Value b) {
   return emit({.op = Op::contract, .type = std::move(type)}, {a, b});
 }
 
+Value widening_contract(Value a, Value b) {
+  Type type{a.dtype() == DType::bf16 ? DType::f32 : DType::i32, a.shape()};
+  type.shape.back() = b.size(-1);
+  return emit({.op = Op::contract, .type = std::move(type)}, {a, b});
+}
+
 Value matmul(Value a, Value b) {
   const auto operands = [&] { return to_string(a.type()) + " and " + to_string(b.type()); };
   if (a.rank() == 0 || b.rank() == 0) fail("matmul needs at least one axis on each side, but got {}", operands());
@@ -42,12 +48,6 @@ Value matmul(Value a, Value b) {
   // One matrix for the whole batch makes the batch into more rows.
   if (product(batch_of(b)) == 1 && product(batch) != 1) return contract(a, reshape(b, {b.size(-2), b.size(-1)}));
   return contract(a, b.rank() == 2 ? b : with_batch(b, batch));
-}
-
-Value pack(Value b) { return call({.composite = Composite::pack}, {b}); }
-
-Value packed_contract(Value a, Value panels, const Size& columns) {
-  return call({.composite = Composite::packed_contract, .sizes = {columns}}, {a, panels});
 }
 
 Value conv(Value x, Value weights, const Convolution& convolution) {

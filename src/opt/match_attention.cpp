@@ -22,7 +22,8 @@ bool has_same_matrices(Value value, Value like) {
 }
 
 bool is_batched_product(Value value) {
-  return value.node().op == Op::contract && value.rank() == value.operand(1).rank() && !value.node().strict;
+  return value.node().op == Op::contract && value.rank() == value.operand(1).rank() && !value.node().strict &&
+         value.operand().dtype() == value.dtype();
 }
 
 /// Whether the node can be a step of a score's formula, which has no way to report a division by zero.
@@ -46,7 +47,7 @@ std::optional<Value> past_nan_guard(Value value) {
 class ScoreReader {
  public:
   /// The product has the matrices of `weights`, which the scores may have lost to a reshape.
- ScoreReader(Value scores, Value weights) : scores_(scores), weights_(weights) { follows_product(scores, 0); }
+  ScoreReader(Value scores, Value weights) : scores_(scores), weights_(weights) { follows_product(scores, 0); }
 
   const std::optional<Value>& product() const { return product_; }
 
@@ -84,7 +85,8 @@ class ScoreReader {
     return translated_[value.id] = node.op == Op::reshape ? node.operands[0] : formula_->add(std::move(node));
   }
 
-  Value scores_; Value weights_;
+  Value scores_;
+  Value weights_;
   std::optional<Value> product_;
   std::map<NodeId, bool> follows_;
   std::map<NodeId, NodeId> translated_;

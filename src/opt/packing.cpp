@@ -4,7 +4,6 @@
 #include <set>
 
 #include "ir/rewrite.h"
-#include "ops/composite.h"
 #include "ops/linear.h"
 #include "ops/movement.h"
 #include "opt/passes.h"
@@ -16,22 +15,43 @@ constexpr int kLongestViewChain = 32;
 /// How many nodes may stand between a product and the attention that computes them as it reads.
 constexpr size_t kLongestPrologue = 48;
 
-bool is_view_of_constant(Value value) {
-  if (value.node().is(Composite::winograd_filter)) return value.operand().node().op == Op::constant;
-  for (int views = 0; views < kLongestViewChain && static_extents(value.shape()) && static_extents(value.node().sizes);
-       ++views) {
-    if (!value.node().is_view() || value.node().op == Op::broadcast) return value.node().op == Op::constant;
-    value = value.operand();
+/// `value` as a view of a constant, if it is one but for casts that packing it as `element` does anyway.
+std::optional<Value> as_view_of_constant(Value value, DType element, int views = 0) {
+  const Node& node = value.node();
+  if (node.op == Op::constant) return value;
+  if (node.is(Composite::winograd_filter))
+    return value.operand().node().op == Op::constant ? std::optional(value) : std::nullopt;
+  if (views == kLongestViewChain || !static_extents(node.shape()) || !static_extents(node.sizes)) return std::nullopt;
+  if (node.is(Function::cast)) {
+    const DType from = value.operand().dtype();
+    const bool is_implied = value.dtype() == element && (is_half(from) || from == DType::f32);
+    return is_implied ? as_view_of_constant(value.operand(), DType::f32, views + 1) : std::nullopt;
   }
-  return false;
+  if (!node.is_view() || node.op == Op::broadcast) return std::nullopt;
+  const std::optional<Value> source = as_view_of_constant(value.operand(), element, views + 1);
+  if (!source || *source == value.operand()) return source ? std::optional(value) : std::nullopt;
+  Node view = node;
+  view.type.dtype = source->dtype();
+  return emit(std::move(view), {*source});
+}
+
+Value packed_operand(Value right) {
+  const DType element = right.dtype();
+  if (const std::optional<Value> weights = as_view_of_constant(right, element)) return pack(*weights, element);
+  return define_pack(right, element);
+}
+
+bool has_tiles(const Graph& graph, const Node& node) {
+  return node.op == Op::contract && !node.strict &&
+         (node.type.dtype == DType::f32 || graph.operand(node).type.dtype != node.type.dtype);
 }
 
 /// Whether the rows of `id` should be stored a little apart. Rows that are a whole number of pages long all fall in one
 /// set of the first-level cache, where those of a tile push each other out. The gap is free if only products read them.
 bool needs_gaps(const Graph& graph, const std::vector<std::vector<NodeId>>& users, NodeId id) {
-  constexpr int64_t kPageElements = 1024;
+  const int64_t page = 4096 / size_of(graph[id].type.dtype);
   const Size& length = graph[id].shape().back();
-  if (!length.constant() || length == 0 || length.offset() % kPageElements != 0 || product(graph[id].shape()) == length)
+  if (!length.constant() || length == 0 || length.offset() % page != 0 || product(graph[id].shape()) == length)
     return false;
   const auto multiplies = [&](NodeId user) { return graph[user].op == Op::contract && graph[user].operands[1] != id; };
   if (!std::ranges::all_of(users[id.index], multiplies)) return false;
@@ -41,7 +61,7 @@ bool needs_gaps(const Graph& graph, const std::vector<std::vector<NodeId>>& user
 
 Value with_gaps(Value rows) {
   Shape after(rows.rank(), 0);
-  after.back() = kPanelWidth;
+  after.back() = kPanelWidth * word_length(rows.dtype());
   return slice(pad(rows, Shape(rows.rank(), 0), after, Scalar::of(rows.dtype(), 0)), -1, {.count = rows.size(-1)});
 }
 
@@ -157,12 +177,9 @@ Graph pack_operands(const Graph& graph) {
   std::map<NodeId, Value> spaced;
   return rewrite(graph, [&](Rewriting& rewriting, NodeId id) {
     Node node = rewriting.carry(id);
-    if (node.op != Op::contract || node.type.dtype != DType::f32 || node.strict)
-      return rewriting.to.add(std::move(node));
+    if (!has_tiles(rewriting.to, node)) return rewriting.to.add(std::move(node));
     const Value right{&rewriting.to, node.operands[1]};
-    if (!packed.contains(right.id)) {
-      packed[right.id] = is_view_of_constant(right) ? pack(right) : expand({.composite = Composite::pack}, {right});
-    }
+    if (!packed.contains(right.id)) packed[right.id] = packed_operand(right);
     const Value left{&rewriting.to, node.operands[0]};
     if (!spaced.contains(left.id))
       spaced[left.id] = needs_gaps(graph, users, graph[id].operands[0]) ? with_gaps(left) : left;

@@ -25,6 +25,13 @@ Graph lower_quantized(Graph graph);
 /// Only drops unneeded nodes.
 Graph eliminate_dead_code(const Graph& graph);
 
+/// Takes the sums of products and convolutions of bytes, less zero points and times scales, in integers, and keeps
+/// bytes that are only moved or pooled between two such layers as they are.
+Graph use_integer_products(const Graph& graph);
+
+/// Rounds the operands of f32 products to bf16. It expects convolutions to have been decomposed.
+Graph use_bf16_products(const Graph& graph);
+
 /// Recognises attention, softmax, the norms and GELU where they come in pieces. It expects canonical form.
 Graph raise_patterns(const Graph& graph);
 
@@ -41,7 +48,8 @@ Graph use_winograd(const Graph& graph);
 /// Keeps values in the order in which they were computed, such as channels last, for as long as their readers allow.
 Graph choose_layouts(const Graph& graph);
 
-/// Lays out the right operand of each f32 product in panels: at load for a constant, else in a kernel.
+/// Lays out the right operand of each product of f32, bf16 or bytes in panels: at load for a constant, else in a
+/// kernel.
 Graph pack_operands(const Graph& graph);
 
 /// Joins the products of one input that feed one attention, such as its queries, keys and values, into one; and

@@ -26,6 +26,8 @@ ScalarSet scalar_constants(const Graph& graph) {
     const Node& node = graph[{index}];
     for (size_t block = 0; node.control && block < node.control->blocks.size(); ++block)
       scalars.merge(scalar_constants(node.control->blocks[block]));
+    if (node.op == Op::fill && is_integer(node.type.dtype) && size_of(node.type.dtype) == 1 && node.scalar.bits != 0)
+      scalars.emplace(DType::i32, Scalar::of_integer(DType::i32, node.scalar.to_integer()).bits);
     if (node.op != Op::constant || node.tensor.count() != 1 || !is_float(node.type.dtype)) continue;
     if (const Scalar scalar = node.tensor.at(0); !is_plain(scalar)) scalars.emplace(scalar.dtype, scalar.bits);
   }

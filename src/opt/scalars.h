@@ -11,8 +11,8 @@ namespace tenon {
 /// Numbers, as their types and bits.
 using ScalarSet = std::set<std::pair<DType, uint64_t>>;
 
-/// The floats that the graph and its blocks hold as constants of one element. Those that nothing reads count too, since
-/// a front end may have put a fill in their place.
+/// The floats that the graph and its blocks hold as constants of one element, and as i32 its single bytes, which are
+/// zero points. Those that nothing reads count too, since a front end may have put a fill in their place.
 ScalarSet scalar_constants(const Graph& graph);
 
 /// Makes those fills constants again where they are added, subtracted, multiplied or divided.

@@ -26,6 +26,7 @@ std::vector<NodeId> find_epilogue(const Graph& graph, const std::vector<std::vec
   const bool ends_in_transpose = graph[anchor].is(Composite::attention);
   std::vector<NodeId> run = {anchor};
   size_t complete = 1;
+  size_t narrow = 0;  // Up to the last value of bytes that alone lets the others out.
   std::set<NodeId> waiting;
   while (!stored[run.back().index] && run.size() < kLongestEpilogue) {
     waiting.insert(users[run.back().index].begin(), users[run.back().index].end());
@@ -38,10 +39,13 @@ std::vector<NodeId> find_epilogue(const Graph& graph, const std::vector<std::vec
       return run;
     }
     const bool follows = node.op == Op::map || node.op == Op::reshape || (sole_exit && keeps_last_axis(node));
+    // Another epilogue reads the result, and can widen it as it does.
+    if (taken[next.index] && narrow > 0) complete = narrow;
     if (!follows || taken[next.index]) break;
     run.push_back(next);
     if (sole_exit && (node.op == Op::map || (node.op == Op::transpose && (ends_in_transpose || stored[next.index])))) {
       complete = run.size();
+      if (size_of(node.type.dtype) == 1) narrow = complete;
     }
   }
   run.resize(complete);

@@ -85,7 +85,7 @@ Tensor interpret_node(const Node& node, std::span<const Tensor> operands, const 
     case Op::concat: return reference::concat(operands, extents, node.axis());
     case Op::reduce:
     case Op::scan: return reference::combine(node, operands[0], extents);
-    case Op::contract: return reference::contract(operands[0], operands[1], extents);
+    case Op::contract: return reference::contract(operands[0], operands[1], node.type.dtype, extents);
     case Op::check:
       for (int64_t position = 0; position < operands[1].count(); ++position) {
         if (operands[1].at(position).bits == 0) throw Error(node.message);

@@ -20,6 +20,6 @@ Tensor sort(const Node& node, const Tensor& x, const Extents& extents);
 /// A reduce or a scan. A float sum is taken in f64, unless it is strict or a scan.
 Tensor combine(const Node& node, const Tensor& x, const Extents& extents);
 /// A float product is summed in f64.
-Tensor contract(const Tensor& a, const Tensor& b, const Extents& extents);
+Tensor contract(const Tensor& a, const Tensor& b, DType dtype, const Extents& extents);
 
 }  // namespace tenon::reference

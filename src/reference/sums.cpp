@@ -75,8 +75,7 @@ Tensor combine(const Node& node, const Tensor& x, const Extents& extents) {
   return result;
 }
 
-Tensor contract(const Tensor& a, const Tensor& b, const Extents& extents) {
-  const DType dtype = a.dtype();
+Tensor contract(const Tensor& a, const Tensor& b, DType dtype, const Extents& extents) {
   Tensor result = Tensor::allocate(dtype, extents);
   if (result.count() == 0) return result;
   if (is_float(dtype)) {
@@ -84,7 +83,7 @@ Tensor contract(const Tensor& a, const Tensor& b, const Extents& extents) {
         a, b, result, [](Scalar x) { return x.to_double(); }, [&](double sum) { return Scalar::of(dtype, sum); });
   } else {
     multiply<uint64_t>(
-        a, b, result, [](Scalar x) { return x.bits; },
+        a, b, result, [](Scalar x) { return static_cast<uint64_t>(x.to_integer()); },
         [&](uint64_t sum) { return Scalar::of_integer(dtype, static_cast<int64_t>(sum)); });
   }
   return result;

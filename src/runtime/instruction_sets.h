@@ -37,6 +37,7 @@ static inline bool tenon_has_instruction_set(const char* name) {
 #define TENON_ARCHITECTURE "aarch64"
 
 static inline bool tenon_has_instruction_set(const char* name) {
+  if (strcmp(name, "aarch64-dot") == 0) return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
   return strcmp(name, "aarch64") == 0 && (getauxval(AT_HWCAP) & HWCAP_ASIMD) != 0;
 }
 

@@ -6,7 +6,9 @@ namespace tenon::cpu {
 
 using namespace kernel;
 
-int code_bias(const Target& target, int bits) { return bits == 8 && target.byte_dot == ByteDot::pairs ? 128 : 0; }
+int code_bias(const Target& target, int bits) {
+  return bits == 8 && (target.byte_dot == ByteDot::pairs || target.byte_dot == ByteDot::signed_quads) ? 128 : 0;
+}
 
 Reg biased(Builder& k, const Target& target, int bits, Reg codes) {
   if (code_bias(target, bits) == 0) return codes;
@@ -15,8 +17,8 @@ Reg biased(Builder& k, const Target& target, int bits, Reg codes) {
 
 void ByteSums::add(Reg codes, Reg word) {
   Builder& k = *k_;
-  if (target_->byte_dot == ByteDot::quads) {
-    total_ = k.dot(Dot::quads, total_, codes, word);
+  if (target_->byte_dot == ByteDot::quads || target_->byte_dot == ByteDot::signed_quads) {
+    total_ = k.dot(target_->byte_dot == ByteDot::quads ? Dot::quads : Dot::signed_quads, total_, codes, word);
   } else if (target_->byte_dot == ByteDot::pairs) {
     // Sums stay in 16 bits for as many steps as cannot overflow them.
     const int largest = bits_ == 8 ? 128 : (1 << bits_) - 1;

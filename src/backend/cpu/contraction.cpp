@@ -1,6 +1,6 @@
 // The contraction generator. A task is a block of rows times a few panels. Its sums collect in scratch memory, and
 // the epilogue is one rolled loop over those of a tile, which keeps the code small and lets its stores overlap the
-// next.
+// next. The summed axis is counted in 32-bit words, each of which is one f32, two bf16 or four bytes.
 #include <algorithm>
 #include <numeric>
 
@@ -17,12 +17,13 @@ using namespace kernel;
 /// The rows of the tile that finishes a block where full tiles would waste more.
 constexpr int kShortTileRows = 4;
 constexpr int64_t kMostRows = 204;
+constexpr int64_t kCacheLine = 64;
 constexpr int64_t kStagedElements = 1 << 16;
 constexpr int64_t kShallowDepth = 128;
 constexpr int64_t kShallowSums = 7680;
 /// So few weights stay in the first-level cache, and need not be asked for.
 constexpr int64_t kFewWeights = 8192;
-/// Rows that lie in shorter runs than this are copied first.
+/// Rows that lie in runs of fewer elements than this are copied first.
 constexpr int64_t kShortestRun = 8;
 
 /// The most rows and columns of one task.
@@ -53,13 +54,16 @@ class ContractionGenerator {
         unit_(unit),
         graph_(unit.graph),
         node_(graph_[unit.anchor]),
+        target_(target),
+        element_(graph_.operand(node_).type.dtype),
+        word_(word_length(element_)),
         lanes_(target.lanes()),
         tile_columns_(tile_columns_for(node_.shape().back(), target)) {
     const Shape& left = graph_.operand(node_).shape();
     const auto first_row_axis = left.begin() + (graph_.operand(node_, 1).type.rank() - 3);
     batch_shape_ = {left.begin(), first_row_axis};
     row_shape_ = {first_row_axis, left.end() - 1};
-    depth_ = left.back();
+    depth_ = ceil_div(left.back(), word_);
     columns_ = node_.shape().back();
     panels_ = graph_.operand(node_, 1).shape().end()[-3];
   }
@@ -74,8 +78,8 @@ class ContractionGenerator {
     block_columns_ = block.columns;
     const Size column_blocks = ceil_div(columns_, block_columns_);
     const Size block_rows = rows_per_task(rows, block.rows, batches * column_blocks);
-    sums_ = k_.scratch(DType::f32, (block_rows + kShortTileRows) * block_columns_);
-    if (!run_) staged_ = k_.scratch(DType::f32, block_rows * staged_stride());
+    sums_ = k_.scratch(node_.type.dtype, (block_rows + kShortTileRows) * block_columns_);
+    if (!run_) staged_ = k_.scratch(element_, block_rows * staged_stride() * word_);
 
     for_each_task(k_, unit_, {batches, ceil_div(rows, block_rows), column_blocks}, lanes_, [&](const Position& task) {
       batch_ = task[0];
@@ -123,7 +127,7 @@ class ContractionGenerator {
   }
   /// How far a run lies from the start of its row.
   Size run_offset(const Size& run, const Size& length) const {
-    return locate(0, run * length)->offset - locate(0, 0)->offset;
+    return floor_div(locate(0, run * length * word_)->offset - locate(0, 0)->offset, word_);
   }
 
   /// The length of the runs in which the rows of the left operand lie, if tiles can read them there. A row of a matrix
@@ -132,20 +136,24 @@ class ContractionGenerator {
     const Size row = Size::index("row", product(row_shape_));
     const auto lies_in_runs = [&](const Size& length) {
       const Size run = Size::index("run", floor_div(depth_, length));
-      const Size step = Size::index("step", length);
-      return locate(row, run * length + step)->offset == locate(row, 0)->offset + run_offset(run, length) + step;
+      const Size step = Size::index("step", length * word_);
+      return locate(row, run * length * word_ + step)->offset ==
+             locate(row, 0)->offset + run_offset(run, length) * word_ + step;
     };
-    if (depth_ == 0 || !locate(row, 0)) return std::nullopt;
+    if (depth_ == 0 || has_ragged_word() || !locate(row, 0) || mod(locate(row, 0)->offset, word_) != 0)
+      return std::nullopt;
     if (lies_in_runs(depth_)) return depth_;
-    for (int64_t length = kDepthChunk; depth_.constant() && length >= kShortestRun; --length) {
+    for (int64_t length = kDepthChunk; depth_.constant() && length * word_ >= kShortestRun; --length) {
       if (depth_.offset() % length == 0 && lies_in_runs(length)) return length;
     }
     return std::nullopt;
   }
 
+  bool has_ragged_word() const { return mod(graph_.operand(node_).shape().back(), word_) != 0; }
+
   void clear_sums() {
     k_.for_each((row_span_.length + kShortTileRows) * (block_columns_ / lanes_), [&](const Size& vector) {
-      k_.store(k_.advance(sums_, vector * lanes_), k_.constant(DType::f32, 0, lanes_));
+      k_.store(k_.advance(sums_, vector * lanes_), k_.constant(node_.type.dtype, 0, lanes_));
     });
   }
 
@@ -156,20 +164,26 @@ class ContractionGenerator {
   void stage_rows() {
     k_.for_each(row_span_.length, [&](const Size& row) {
       const Size source = whole_row(row);
+      const Reg start = k_.advance(staged_, row * staged_stride() * word_);
       for_row_vectors(k_, graph_, node_.operands[0], lanes_, [&](const Lanes& at, const Size& step) {
         const Reg value = k_.splat(Body(k_, graph_, at).evaluate(node_.operands[0], position_of(source, step)), lanes_);
-        k_.store(k_.advance(staged_, row * staged_stride() + step), value);
+        k_.store(k_.advance(start, step), value);
       });
+      if (has_ragged_word())
+        k_.store(k_.advance(start, graph_.operand(node_).shape().back()), k_.constant(element_, 0, word_));
     });
   }
 
   bool has_several_runs() const { return run_ && *run_ != depth_; }
 
+  Reg as_words(Reg address) { return word_ == 1 ? address : k_.reinterpret(address, DType::i32); }
+
   /// Where a row starts, or its chunk if it is one run.
   Reg row_address(const Size& row) {
-    if (!run_) return k_.advance(staged_, row * staged_stride() + depth_span_.start);
+    if (!run_) return k_.advance(as_words(staged_), row * staged_stride() + depth_span_.start);
     const Location start = *locate(row_span_.start + row, 0);
-    return k_.advance(k_.buffer(start.input), start.offset + (has_several_runs() ? 0 : depth_span_.start));
+    return k_.advance(as_words(k_.buffer(start.input)),
+                      floor_div(start.offset, word_) + (has_several_runs() ? 0 : depth_span_.start));
   }
 
   /// Where a chunk of the panel that holds a column of the block starts.
@@ -189,6 +203,8 @@ class ContractionGenerator {
     tile.panels = panel_address(column, chunk_);
     tile.panel_stride = depth_ * kPanelWidth;
     tile.lanes = lanes_;
+    tile.element = element_;
+    tile.target = target_;
     tile.depth = has_several_runs() ? *run_ : depth_span_.length;
     if (has_several_runs()) {
       tile.runs = floor_div(depth_span_.length, *run_);
@@ -241,15 +257,20 @@ class ContractionGenerator {
 
   void prefetch_row(const Size& row) {
     const Size target = whole_row(row);
-    k_.for_each(ceil_div(column_span_.length, kPanelWidth), [&](const Size& line) {
-      const Size column = k_.index(k_.value(column_span_.start + line * kPanelWidth), columns_);
+    const int64_t step = kCacheLine / size_of(graph_[graph_.outputs()[0].node].type.dtype);
+    k_.for_each(ceil_div(column_span_.length, step), [&](const Size& line) {
+      const Size column = k_.index(k_.value(column_span_.start + line * step), columns_);
       prefetch_epilogue(k_, unit_, position_of(target, column), target);
     });
   }
 
   void finish_row(const Size& row) {
     const Size target = whole_row(row);
-    for_vectors(k_, column_span_, epilogue_lanes(unit_, lanes_), [&](const Lanes& at) {
+    int lanes = epilogue_lanes(unit_, lanes_);
+    // Sums of bytes come so fast that the wait for each step of their requantisation shows.
+    if (element_ == DType::u8 && lanes > lanes_ && mod(columns_, 2 * lanes) == 0 && 2 * lanes <= tile_columns_)
+      lanes *= 2;
+    for_vectors(k_, column_span_, lanes, [&](const Lanes& at) {
       const Reg sum = k_.load(k_.advance(sums_, row * block_columns_ + at.position - column_span_.start), at.count);
       store_through_epilogue(k_, unit_, at, position_of(target, at.position), sum);
     });
@@ -259,6 +280,9 @@ class ContractionGenerator {
   const Unit& unit_;
   const Graph& graph_;
   const Node& node_;
+  const Target& target_;
+  DType element_;  ///< Of the left operand.
+  int word_;       ///< The elements in a word.
   int lanes_;
   int64_t tile_columns_;
   int64_t chunk_size_ = kDepthChunk;

@@ -20,6 +20,12 @@ std::vector<Target> public_targets() {
        .byte_dot = ByteDot::pairs},
       {.name = "x86-64-v3", .triple = "x86_64-linux-gnu", .processor = "x86-64-v3", .byte_dot = ByteDot::pairs},
       // 32 registers of 128 bits, taken in pairs: a tile's 6 x 16 sums fill 24, and every loop has two chains of work.
+      {.name = "aarch64-dot",
+       .triple = "aarch64-linux-gnu",
+       .processor = "generic",
+       .features = "+neon,+dotprod",
+       .has_masked_memory = false,
+       .byte_dot = ByteDot::signed_quads},
       {"aarch64", "aarch64-linux-gnu", "generic", 32, 16, "+neon", "", /*has_masked_memory=*/false},
       // The same as register groups. Each instruction names its 8 lanes, so any longer register gives the same bits.
       // QEMU 7.2, on which most people will try the code, crashes on the conversions that round towards zero.
@@ -38,6 +44,10 @@ Target with_host_extensions(Target target) {
   if (is_wide ? __builtin_cpu_supports("avx512vnni") : __builtin_cpu_supports("avxvnni")) {
     target.features = is_wide ? "+avx512vnni" : "+avxvnni";
     target.byte_dot = ByteDot::quads;
+  }
+  if (is_wide && __builtin_cpu_supports("avx512bf16")) {
+    target.features += target.features.empty() ? "+avx512bf16" : ",+avx512bf16";
+    target.has_bf16_dot = true;
   }
 #endif
   return target;
@@ -84,7 +94,8 @@ bool runs_here(const Target& target) {
     std::erase_if(targets, [](const Target& each) { return !tenon_has_instruction_set(each.name.c_str()); });
     return targets;
   }();
-  return std::ranges::count(kRunnable, target.processor, &Target::processor) > 0;
+  return std::ranges::count(kRunnable, target.name == split_target().name ? target.processor : target.name,
+                            &Target::name) > 0;
 }
 
 }  // namespace tenon::cpu

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backend/cpu/word_products.h"
 #include "ops/linear.h"
 
 namespace tenon::cpu {
@@ -12,7 +13,8 @@ namespace {
 
 /// Emits one turn of the innermost loop. The sums are carried first, then the addresses that move by more than an
 /// instruction can scale the counter.
-Regs multiply_steps(Builder& k, const TileOperands& tile, const Regs& rows, const Size& turn, Regs carried) {
+Regs multiply_steps(Builder& k, const TileOperands& tile, const WordProduct& multiply, const Regs& rows,
+                    const Size& turn, Regs carried) {
   Reg& panels = carried[rows.size() * tile.columns / tile.lanes];
   for (int part = 0; part < tile.unroll; ++part) {
     Regs right;
@@ -24,7 +26,7 @@ Regs multiply_steps(Builder& k, const TileOperands& tile, const Regs& rows, cons
     for (const Reg row : rows) {
       const Reg left = k.load(k.advance(row, turn * tile.unroll + part), 1);
       for (const Reg vector : right) {
-        *sum = k.apply(Function::fma, {left, vector, *sum});
+        *sum = multiply(*sum, left, vector);
         ++sum;
       }
     }
@@ -36,6 +38,25 @@ Regs multiply_steps(Builder& k, const TileOperands& tile, const Regs& rows, cons
   }
   panels = k.advance(panels, tile.unroll * kPanelWidth);
   return carried;
+}
+
+/// Goes once along the summed axis, and gives the sums after that.
+Regs multiply_pass(Builder& k, const TileOperands& tile, const WordProduct& multiply, const Regs& starts,
+                   const Regs& sums) {
+  Regs initial = sums;
+  initial.push_back(tile.panels);
+  if (tile.prefetch.valid()) initial.push_back(tile.prefetch);
+  Regs results = k.fold(tile.runs, initial, [&](const Size& run, const Regs& before) {
+    const Size offset = tile.run_offset(run);
+    Regs rows;
+    for (const Reg row : starts)
+      rows.push_back(k.advance(row, offset.constant() ? offset : k.index(k.value(offset), INT32_MAX)));
+    return k.fold(floor_div(tile.depth, tile.unroll), before, [&](const Size& turn, const Regs& carried) {
+      return multiply_steps(k, tile, multiply, rows, turn, carried);
+    });
+  });
+  results.resize(sums.size());
+  return results;
 }
 
 }  // namespace
@@ -61,17 +82,15 @@ int unroll_for(const Size& depth) {
 }
 
 void multiply_tile(Builder& k, const TileOperands& tile, const std::function<void(int, int64_t, Reg)>& use) {
-  Regs initial(tile.rows.size() * tile.columns / tile.lanes, k.constant(DType::f32, 0, tile.lanes));
-  initial.push_back(tile.panels);
-  if (tile.prefetch.valid()) initial.push_back(tile.prefetch);
-  const Regs sums = k.fold(tile.runs, initial, [&](const Size& run, const Regs& before) {
-    const Size offset = tile.run_offset(run);
-    Regs rows;
-    for (const Reg row : tile.rows)
-      rows.push_back(k.advance(row, offset.constant() ? offset : k.index(k.value(offset), INT32_MAX)));
-    return k.fold(floor_div(tile.depth, tile.unroll), before,
-                  [&](const Size& turn, const Regs& carried) { return multiply_steps(k, tile, rows, turn, carried); });
-  });
+  const WordProducts products = word_products(k, tile.target, tile.element);
+  Regs first(tile.columns / tile.lanes, k.constant(tile.element == DType::u8 ? DType::i32 : DType::f32, 0, tile.lanes));
+  TileOperands again = tile;
+  again.prefetch = {};
+  if (products.start) first = multiply_pass(k, again, products.start, {tile.rows[0]}, first);
+  Regs sums;
+  for (size_t row = 0; row < tile.rows.size(); ++row) sums.insert(sums.end(), first.begin(), first.end());
+  for (size_t pass = 0; pass < products.passes.size(); ++pass)
+    sums = multiply_pass(k, pass == 0 ? tile : again, products.passes[pass], tile.rows, sums);
   const Reg* sum = sums.data();
   for (int row = 0; row < tile.rows.size(); ++row) {
     for (int64_t column = 0; column < tile.columns; column += tile.lanes) use(row, column, *sum++);

@@ -20,7 +20,7 @@ int64_t tile_columns_for(const Size& columns, const Target& target);
 /// The most steps of `depth`, up to 4, that a turn of a tile's loop can take.
 int unroll_for(const Size& depth);
 
-/// The operands of a tile, at the start of the summed axis.
+/// The operands of a tile, at the start of the summed axis. Their addresses are those of 32-bit words.
 struct TileOperands {
   kernel::Regs rows;
   kernel::Reg panels;  ///< The first panel.
@@ -35,9 +35,13 @@ struct TileOperands {
   /// Panels to ask for meanwhile, if any, and by how many elements to move through them for each step of depth.
   kernel::Reg prefetch;
   Size prefetch_stride;
+  /// The elements in the rows' words: f32, bf16 or u8. The last two need the target.
+  DType element = DType::f32;
+  Target target;
 };
 
-/// Sums the products of each row and each column, by FMA in order of depth, and gives each vector of sums to `use`.
+/// Sums the products of each row and each column, for f32 by FMA in order of depth, and gives each vector of sums to
+/// `use`.
 void multiply_tile(kernel::Builder& k, const TileOperands& tile,
                    const std::function<void(int row, int64_t column, kernel::Reg sum)>& use);
 

@@ -19,8 +19,26 @@ Value* truncate(Builder& ir, Value* x, const Target& target) {
   return ir.CreateCopySign(ir.CreateUnaryIntrinsic(Intrinsic::floor, ir.CreateUnaryIntrinsic(Intrinsic::fabs, x)), x);
 }
 
+/// The same as `to_integer` for a type within the range of i32. LLVM's saturating conversion takes each lane apart on
+/// x86.
+Value* to_short_integer(Builder& ir, Value* x, llvm::Type* type, bool has_sign) {
+  const unsigned bits = type->getScalarSizeInBits();
+  const auto number = [&](double value) { return llvm::ConstantFP::get(x->getType(), value); };
+  const double end = std::ldexp(1, static_cast<int>(bits) - (has_sign ? 1 : 0));
+  if (has_sign) x = ir.CreateSelect(ir.CreateFCmpUNO(x, x), number(0), x);
+  Value* least = number(has_sign ? -end : 0);
+  x = ir.CreateSelect(ir.CreateFCmpOGT(x, least), x, least);
+  if (bits == 32)
+    return ir.CreateSelect(ir.CreateFCmpOLT(x, number(end)), ir.CreateFPToSI(x, type),
+                           ConstantInt::get(type, INT32_MAX));
+  x = ir.CreateSelect(ir.CreateFCmpOLT(x, number(end - 1)), x, number(end - 1));
+  return ir.CreateTrunc(ir.CreateFPToSI(x, type->getWithNewBitWidth(32)), type);
+}
+
 /// The float `x`, cut towards zero and saturated. NaN gives 0.
 Value* to_integer(Builder& ir, Value* x, llvm::Type* type, bool has_sign, const Target& target) {
+  if (target.has_vector_truncation && type->isVectorTy() && type->getScalarSizeInBits() < (has_sign ? 64 : 32))
+    return to_short_integer(ir, x, type, has_sign);
   if (target.has_vector_truncation || !type->isVectorTy())
     return ir.CreateIntrinsic(has_sign ? Intrinsic::fptosi_sat : Intrinsic::fptoui_sat, {type, x->getType()}, {x});
   const unsigned bits = type->getScalarSizeInBits();
