@@ -75,7 +75,8 @@ def test_branches_share_a_packed_weight():
 @pytest.mark.parametrize("dims", [{}, {"n": 3}])
 def test_only_the_branch_that_is_taken_may_fail(nodes, message, dims):
     graph = f"""(float[n] x, bool c) => (float[?] y) {{
-        y = If(c) <then_branch = t () => (float[?] p) {{ {nodes} }}, else_branch = e () => (float[?] p) {{ p = Neg(x) }}>
+        y = If(c) <then_branch = t () => (float[?] p) {{ {nodes} }},
+                   else_branch = e () => (float[?] p) {{ p = Neg(x) }}>
     }}"""
     source = model_of(graph, seven=[7], table=normal(4), many=np.arange(99), zeros=np.zeros(99, np.int64))
     model, x = tenon.compile(source, dims=dims), normal(3)
@@ -94,7 +95,8 @@ def test_a_malformed_branch_is_refused_at_once():
 
 
 def test_a_loop_carries_swaps_grows_and_stacks():
-    graph = """(float[n, 19] x, float[m] v, int64 turns) => (float[?, ?] a, float[?] b, float[?] c, float[?, ?, ?] all) {
+    graph = """(float[n, 19] x, float[m] v, int64 turns)
+            => (float[?, ?] a, float[?] b, float[?] c, float[?, ?, ?] all) {
         a, b, c, all = Loop(turns, , x, v, w) <body = body (int64 i, bool go, float[?, ?] s, float[?] p, float[?] q)
                 => (bool on, float[?, ?] next, float[?] q2, float[?] longer, float[?, ?] old) {
             on = Identity(go)
@@ -124,7 +126,8 @@ def test_nested_loops_end_by_their_data():
             on = Identity(go)
             start = Gather(starts, i)
             open = Greater(start, one)
-            end, seen = Loop("", open, start) <body = inner (int64 j, bool more, int64 v) => (bool again, int64 w, int64 u) {
+            end, seen = Loop("", open, start) <body = inner (int64 j, bool more, int64 v)
+                    => (bool again, int64 w, int64 u) {
                 rest = Mod(v, two)
                 odd = Equal(rest, one)
                 w = If(odd) <then_branch = t () => (int64 r) { a = Mul(v, three)  r = Add(a, one) },
@@ -175,9 +178,10 @@ def test_scan_goes_along_any_axis_either_way():
         ("y = Slice(x, s, far)", [[1, 2], [-3, -100], [2**63 - 1, 0], [-(2**63), 5]]),
         ("p = Concat<axis = 0>(s, s)  y = Pad(x, p)", [[1, 2], [-1, 0]]),
         (
-            "a, b = Split<num_outputs = 2>(s)  c = Squeeze(a)  d = Squeeze(b)  r = Range(c, stop, d)  u = Cast<to = 1>(r)  y = Unsqueeze(u, zero)",
+            "a, b = Split<num_outputs = 2>(s)  c = Squeeze(a)  d = Squeeze(b)  "
+            "r = Range(c, stop, d)  u = Cast<to = 1>(r)  y = Unsqueeze(u, zero)",
             [[-5, 3], [99, -7], [99, 7]],
-        ),  # noqa: E501
+        ),
     ],
 )
 def test_sizes_may_depend_on_data(nodes, values):
@@ -242,6 +246,11 @@ def test_branches_of_different_ranks_are_compiled_as_they_come():
     source = model_of(graph, one=[1])
     agree(source, [{"x": normal(*shape)} for shape in [(5, 1), (5, 7), (9, 1), (2, 67)]], ("jit",))
     assert "jit" not in tenon.compile(source, dims={"m": 1}).plan()
+
+
+def test_the_length_of_coordinates_may_be_free():
+    source = model_of("(float[4, 5] x, int64[n, k] at) => (float[] y) { y = GatherND(x, at) }")
+    agree(source, [{"x": normal(4, 5), "at": at} for at in ([[1], [3]], [[1, 4], [3, 0]])], ("jit",))
 
 
 def test_an_input_needs_no_declared_rank():

@@ -9,10 +9,10 @@ import onnx
 import pytest
 
 import tenon
+from operator_table import NODE_CASES, Outcome, check_page
 
-NODE_CASES = Path(onnx.__file__).parent / "backend" / "test" / "data" / "node"
 TRAPS = Path(__file__).resolve().parents[3] / "shared" / "cases" / "onnx_cases.py"
-LEAST_PASSING = 1697
+LEAST_PASSING = 1746
 REFUSAL = "not supported"
 # These expect the very numbers that NumPy's generator drew, which the standard does not ask for.
 DRAWN = r"test_(bernoulli.*|training_dropout(_default)?(_mask)?)"
@@ -63,20 +63,23 @@ def check_node_case(folder, **options):
 
 @pytest.mark.parametrize("backend", ["reference", "cpu"])
 def test_node_cases_are_right_or_refused(backend):
-    passed, faults = 0, []
+    outcomes, faults = {}, []
     for folder in sorted(NODE_CASES.iterdir()):
+        outcomes[folder.name] = Outcome.FAILED
         if re.fullmatch(DRAWN, folder.name):
             continue
         try:
-            check_node_case(folder, backend=backend)
-            passed += 1
+            model = check_node_case(folder, backend=backend, no_cache=True)
+            outcomes[folder.name] = Outcome.INTERPRETED if model.stats.fallback_nodes else Outcome.COMPILED
         except tenon.Error as error:
             if not re.search(REFUSAL, str(error)):
                 faults.append(f"{folder.name}: {error}")
         except (AssertionError, RuntimeError, ValueError) as error:
             faults.append(f"{folder.name}: {' '.join(str(error).split())[:300]}")
     assert not faults, "\n".join(faults)
-    assert passed >= LEAST_PASSING
+    assert sum(outcome != Outcome.FAILED for outcome in outcomes.values()) >= LEAST_PASSING
+    if backend == "cpu":
+        check_page(outcomes)
 
 
 def load_traps():

@@ -111,6 +111,13 @@ def test_an_input_without_a_shape(ort):
         assert_equal(session.run(None, {"x": x}), [-x])
 
 
+def test_strings(ort):
+    session = ort.InferenceSession(parsed("(string[k] z) => (string[k] u) { u = Identity(z) }").SerializeToString())
+    assert described(session.get_inputs()) == [("z", "tensor(string)", ["k"])]
+    for words in (["a", "é"], np.array(["a", "é"]), np.array(["a", "é"], object)):
+        assert_equal(session.run(None, {"z": words}), [np.array(["a", "é"], object)])
+
+
 def test_metadata(ort):
     model = onnx.load_from_string(SUMS)
     model.producer_name, model.domain, model.doc_string, model.graph.doc_string = "maker", "org", "all", "graph é"

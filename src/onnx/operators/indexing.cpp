@@ -34,9 +34,15 @@ Value gather(Call& call) {
   return take(data, indices, axis);
 }
 
+/// The input whose last axis holds coordinates. Their length decides the result's rank.
+Value coordinates(Call& call) {
+  const Value indices = call.input(1);
+  return with_size(indices, -1, call.fixed(indices.size(-1), "length of its coordinates"), "{0} was taken for {1}");
+}
+
 Value gather_coordinates(Call& call) {
   const int64_t batch_axes = std::clamp<int64_t>(call.integer("batch_dims", 0), -1, kMaxRank);
-  return take_coordinates(call.input(0), call.input(1), static_cast<int>(batch_axes));
+  return take_coordinates(call.input(0), coordinates(call), static_cast<int>(batch_axes));
 }
 
 Function combination(Call& call) {
@@ -52,7 +58,7 @@ Value scatter_elements(Call& call) {
 }
 
 Value scatter_coordinates(Call& call) {
-  return put_coordinates(call.input(0), call.input(1), call.input(2), combination(call));
+  return put_coordinates(call.input(0), coordinates(call), call.input(2), combination(call));
 }
 
 /// A vector along `axis` of a tensor of `rank` axes.
