@@ -44,7 +44,7 @@ tenon_status report(tenon_error* error, tenon_status status, std::string_view me
   const std::string_view ending = message.size() < sizeof error->message ? "" : "...";
   size_t length = std::min(message.size(), sizeof error->message - 1 - ending.size());
   while (length > 0 && length < message.size() && (message[length] & 0xc0) == 0x80) --length;
-  *std::ranges::copy(ending, std::copy_n(message.data(), length, error->message)).out = '\0';
+  *std::ranges::copy(ending, std::copy_n(message.begin(), length, error->message)).out = '\0';
   return status;
 }
 
@@ -92,7 +92,7 @@ cli::ModelArguments parse(const char* const* options) {
 tenon_status compile(const char* const* options, const char* path, tenon_model** model, tenon_error* error,
                      const std::function<Blueprint(const lang::Options&)>& load) {
   return attempt(error, TENON_BAD_MODEL, [&] {
-    require(model, "the place for the model");
+    require(static_cast<const void*>(model), "the place for the model");
     *model = nullptr;
     require(path, "the path");
     const cli::ModelArguments arguments = parse(options);

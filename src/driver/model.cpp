@@ -178,7 +178,7 @@ struct Model::State {
     const bool is_first = facts.replaced.empty() && facts.apart.empty() && std::ranges::none_of(inputs, is_open);
     const auto lock = memory.lock();
     options.state = memory.data();
-    return drafts->run(std::move(tensors), is_first ? std::nullopt : std::optional(std::move(facts)), options);
+    return drafts->run(std::move(tensors), is_first ? std::nullopt : std::optional(facts), options);
   }
 };
 

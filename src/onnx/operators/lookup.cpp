@@ -189,7 +189,7 @@ std::vector<Level> trie_of(Call& call, const Integers& pool, int64_t total) {
       fail("its pool ends within an n-gram of length {}", length);
     for (int64_t start = starts[length - 1]; start < starts[length]; start += length, ++gram) {
       if (gram >= total) fail("its pool has more n-grams than its {} ngram_indexes", total);
-if (length < shortest || length > longest) continue;
+      if (length < shortest || length > longest) continue;
       levels.resize(length);
       int64_t node = 0;
       for (int64_t depth = 0; depth < length; ++depth) {
@@ -211,7 +211,7 @@ Value count_grams(Call& call, const Words& words, int64_t total) {
   const int64_t skips = call.integer("max_skip_count");
   if (skips < 0) fail("its max_skip_count cannot be {}", skips);
   const Value rows = words.input.rank() == 1 ? unsqueeze(words.input, 0) : words.input;
-  const Size length = rows.size(1);
+  const Size& length = rows.size(1);
   const Value ended = pad(rows, {0, 0}, {0, 1}, Scalar::of_integer(DType::i64, std::ssize(words.pool)));
   Value counts = fill(graph, Scalar::of(DType::f32, 0), {rows.size(0), total + 1});
   Value nodes = size_value(graph, 0);
@@ -230,7 +230,7 @@ Value count_grams(Call& call, const Words& words, int64_t total) {
 
 Value weigh_terms(Call& call) {
   Graph& graph = call.graph();
-const Words words = read_words(call);
+  const Words words = read_words(call);
   if (words.input.rank() < 1 || words.input.rank() > 2) fail("its input must have 1 or 2 axes");
   const Integers columns = call.integers("ngram_indexes");
   if (columns.empty() || std::ranges::min(columns) < 0) fail("it needs ngram_indexes, of which none is negative");
@@ -239,7 +239,8 @@ const Words words = read_words(call);
   const std::string_view mode = call.choice("mode", {"TF", "IDF", "TFIDF"});
   if (mode == "IDF") counts = minimum(counts, 1);
   const std::vector<float> weights = call.has("weights") ? call.reals("weights") : std::vector<float>();
-  if (!weights.empty() && weights.size() != columns.size()) fail("it has {} weights for {} n-grams", weights.size(), columns.size());
+  if (!weights.empty() && weights.size() != columns.size())
+    fail("it has {} weights for {} n-grams", weights.size(), columns.size());
   const auto in_columns = [&](Value x) {
     const Value zeros = fill(graph, Scalar::of(DType::f32, 0), {x.size(0), width});
     return put_along(zeros, broadcast_to(table_of(graph, columns), x.shape()), x, 1, Function::add);

@@ -133,7 +133,7 @@ Value deformable_convolution(Call& call) {
   const Shape kernel = taps_of(call, call.floats(), weights);
   const int64_t groups = call.integer("group", 1);
   if (groups < 1) fail("its group must be positive, but is {}", groups);
-  const Size inputs = weights.size(1);
+  const Size& inputs = weights.size(1);
   const Size outputs = floor_div(weights.size(0), groups);
   const Value x =
       with_size(widen(call.input()), 1, inputs * groups, "the input has {0} channels, but the weights expect {1}");

@@ -92,7 +92,7 @@ Results sequence_empty(Call& call) {
 Datum chunks(Value x, int axis, const Size& length) {
   Graph& graph = *x.graph;
   graph.require({1, Relation::at_most, length, "a part cannot have a length of {1}"});
-  const Size size = x.size(axis);
+  const Size& size = x.size(axis);
   const Size count = ceil_div(size, length);
   if (count.constant() && count.offset() <= kMostListed) {
     Shape lengths(count.offset(), length);

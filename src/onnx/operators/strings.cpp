@@ -32,7 +32,7 @@ using Strings = std::vector<std::string_view>;
 
 /// The scalar of `dtype` that `compute` gives for each string.
 template <typename Compute>
-Value for_each_string(std::string name, const Text& x, DType dtype, Compute compute) {
+Value for_each_string(std::string name, const Text& x, DType dtype, const Compute& compute) {
   return interpreted(std::move(name), x.bytes, {dtype, x.shape()}, [=](Operands operands, const Extents& extents) {
     Tensor result = Tensor::allocate(dtype, extents);
     int64_t position = 0;

@@ -60,7 +60,7 @@ Value survivors(Value boxes, Value free, Value threshold) {
 /// The positions of the boxes that stay, which come best first, until there are at least `most`.
 Value choose_in_order(Value boxes, const Size& most, Value threshold) {
   Graph& graph = *boxes.graph;
-  const Size count = boxes.size(1);
+  const Size& count = boxes.size(1);
   const Value padded = pad(boxes, {0, 0}, {0, kBatch}, Scalar::of(DType::f32, 0));
   const Loop start{ceil_div(count, kBatch), {truth(graph), no_positions(graph), slice(boxes, 1, {0, 0})}, true};
   return loop(graph, start, [&](const Size& turn, const Values& before) {
