@@ -3,6 +3,7 @@
 import platform
 
 import numpy as np
+import onnx
 import pytest
 
 import tenon
@@ -188,3 +189,54 @@ def test_queries_are_rotated_as_they_are_staged(tmp_path):
     assert {"concat", "cast"} <= set(attention["operations"])
     assert all("concat" not in step["operations"] for step in tables)
     assert decoder.run(model, 0, 140)[139].tobytes() == decoder.run(model, 139, 140).tobytes()
+
+
+@pytest.mark.parametrize(("new", "past"), [(0, 0), (0, 5), (1, 0), (1, 1), (2, 31), (1, 128), (40, 120)])
+def test_fixed_sizes_change_no_bit(tmp_path, new, past):
+    decoder = Decoder(tmp_path, mask="window", features=24, outputs=24)
+    fixed = decoder.run(decoder.compile(dims={"New": new, "Past": past}), past, past + new)
+    assert fixed.tobytes() == decoder.run(decoder.compile(), past, past + new).tobytes()
+
+
+ONNX_DECODERS = {
+    "Attention": "y, keys, values = Attention<is_causal=1, q_num_heads=6, kv_num_heads=2>(q, k, v, , past_k, past_v)",
+    "GroupQueryAttention": """y, keys, values = com.microsoft.GroupQueryAttention<num_heads=6, kv_num_heads=2>(
+        q, k, v, past_k, past_v, last, total)""",
+}
+
+
+@pytest.mark.parametrize("operator", ONNX_DECODERS)
+def test_onnx_decoders_keep_their_bits_and_leave_hidden_keys_out(operator):
+    text = f"""<ir_version: 10, opset_import: ["": 23, "com.microsoft": 1]> test (
+        float[1, new, 96] q, float[1, new, 32] k, float[1, new, 32] v, float[1, 2, past, 16] past_k,
+        float[1, 2, past, 16] past_v, int32[1] last, int32 total
+    ) => (float[] y, float[] keys, float[] values) {{ {ONNX_DECODERS[operator]} }}"""
+    model = tenon.compile(onnx.parser.parse_model(text).SerializeToString(), no_fallback=True)
+    tokens = {"q": noise(1, 150, 96), "k": noise(1, 150, 32, seed=1), "v": noise(1, 150, 32, seed=2)}
+    tokens["v"][0, -1] = np.nan
+
+    def run(step):
+        cache = dict.fromkeys(["past_k", "past_v"], np.zeros((1, 2, 0, 16), np.float32))
+        for end in range(step, 151, step):
+            lengths = {"last": np.array([end - 1], np.int32), "total": np.array(end, np.int32)}
+            results = model.run({name: x[:, end - step : end].copy() for name, x in tokens.items()} | cache | lengths)
+            cache = {"past_k": results["keys"], "past_v": results["values"]}
+            yield from results["y"][0]
+
+    prompt, decoded = (np.array(list(run(step)))[:148] for step in (150, 1))
+    assert np.isfinite(prompt).all()
+    assert prompt.tobytes() == decoded.tobytes()
+    assert generators_of(model)[-1] == "attention"
+
+
+def test_the_causal_option_leaves_hidden_keys_out(tmp_path):
+    (tmp_path / "main.tn").write_text("""
+graph main(x: f32[2, N, 8], v: f32[2, N, 8], kept: bool[N]) -> (y: f32[2, N, 8]) {
+    y = attention(x, x, v, kept, causal = true)
+}""")
+    model = tenon.compile(tmp_path / "main.tn")
+    x, v, kept = noise(2, 200, 8), noise(2, 200, 8, seed=1), np.arange(200) % 5 != 1
+    v[:, 198] = np.nan
+    short = model.run({"x": x[:, :198].copy(), "v": v[:, :198].copy(), "kept": kept[:198]})["y"]
+    assert np.isfinite(short).all()
+    assert model.run({"x": x, "v": v, "kept": kept})["y"][:, :198].tobytes() == short.tobytes()
