@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import tenon
-from bench import formulas, language, library, narrow, report, startup
+from bench import chat, formulas, language, library, narrow, report, startup
 from bench.cases import CASES, Case
 from bench.formulas import FORMULAS, Formula
 from bench.measure import Settings, measure
@@ -36,7 +36,7 @@ def positive(text: str) -> int:
 def cases_named(name: str) -> list[str]:
     """The name of this case, or those of all the cases of this model. The formulas are the cases of "expr"."""
     groups = {case.name: case.model.name for case in CASES} | {formula.name: "expr" for formula in FORMULAS}
-    groups |= {"language": "language", "library": "library", "narrow": "narrow", "startup": "startup"}
+    groups |= {"language": "language", "library": "library", "narrow": "narrow", "startup": "startup", "chat": "chat"}
     groups |= {program.name: "programs" for program in PROGRAMS}
     found = [case for case, group in groups.items() if name in {case, group}]
     if not found:
@@ -118,6 +118,7 @@ def main() -> int:
     faults = [result.faults() for result in results] + [result.faults() for result in formula_results]
     faults += [result.faults() for result in program_results]
     is_wrong = "language" in names and not language.measure(settings.threads, settings.rounds)
+    is_wrong |= "chat" in names and not chat.measure(settings.threads, settings.rounds, machine.bytes_per_second)
     is_wrong |= "library" in names and not library.measure(settings.threads, settings.rounds)
     is_wrong |= "narrow" in names and not narrow.measure(settings.threads, settings.rounds)
     if "startup" in names:

@@ -52,6 +52,8 @@ tenon_embed_c_sources(tenon_driver)
 target_link_libraries(tenon_driver PRIVATE ${CMAKE_DL_LIBS} nlohmann_json::nlohmann_json)
 set_source_files_properties(driver/build_id.cpp PROPERTIES COMPILE_DEFINITIONS TENON_LLVM_VERSION="${LLVM_VERSION}")
 
+tenon_layer(generate tenon_driver)
+
 tenon_layer(cli tenon_driver)
 target_include_directories(tenon_cli PRIVATE ${EDIT_INCLUDE_DIR})
 target_link_libraries(tenon_cli PRIVATE ${EDIT_LIBRARY} CLI11::CLI11 nlohmann_json::nlohmann_json)

@@ -104,12 +104,6 @@ void dump_to_stderr(const std::string& pass, const std::string& text) {
   nb::module_::import_("sys").attr("stderr").attr("write")(to_python(fmt::format("# after {}\n{}", pass, text)));
 }
 
-std::string path_of(const nb::bytes& bytes) {
-  std::string path(bytes.c_str(), bytes.size());
-  if (path.find('\0') != std::string::npos) fail("a path cannot hold a null character");
-  return path;
-}
-
 BoundModel compile_file(const nb::bytes& path, const CompileOptions& options, const lang::Options& program) {
   const std::string name = path_of(path);
   return BoundModel([&] {
@@ -170,12 +164,21 @@ void bind_compile(nb::module_& module) {
           "weights", [](const lang::Options& program) { return nb::bytes(program.weights.c_str()); },
           [](lang::Options& program, const nb::bytes& path) { program.weights = path_of(path); })
       .def_rw("constants", &lang::Options::constants)
+      .def_rw("kv_cache", &lang::Options::kv_cache)
       .def_rw("seed", &lang::Options::seed);
   module.def("compile_file", compile_file, "path"_a, "options"_a, "program"_a);
   module.def("compile_bytes", compile_bytes, "onnx"_a, "options"_a, "program"_a);
 }
 
 }  // namespace
+
+std::string path_of(const nb::bytes& bytes) {
+  std::string path(bytes.c_str(), bytes.size());
+  if (path.find('\0') != std::string::npos) fail("a path cannot hold a null character");
+  return path;
+}
+
+const Model& model_of(nb::handle model) { return nb::cast<const BoundModel&>(model).model(); }
 
 void bind_model(nb::module_& module) {
   bind_port(module);

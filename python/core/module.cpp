@@ -3,6 +3,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "cli/main.h"
+#include "core/decoder.h"
 #include "core/formula.h"
 #include "core/interface.h"
 #include "core/model.h"
@@ -49,6 +50,7 @@ void bind(nb::module_& module) {
   bind_error(module);
   bind_model(module);
   bind_formula(module);
+  bind_decoder(module);
   bind_interface(module);
   module.def("run_command", run_command, "arguments"_a);
   module.def("measure_limits", limits, "threads"_a);

@@ -12,12 +12,26 @@ from typing import TYPE_CHECKING
 
 from tenon import _core
 from tenon._core import Error, Model, Port, Stats, StopFlag, __version__
+from tenon.generation import Answer, Chat, LanguageModel, generate
 
 if TYPE_CHECKING:
     import numpy as np
     import numpy.typing as npt
 
-__all__ = ["Error", "Model", "Port", "Stats", "StopFlag", "__version__", "compile", "expr"]
+__all__ = [
+    "Answer",
+    "Chat",
+    "Error",
+    "LanguageModel",
+    "Model",
+    "Port",
+    "Stats",
+    "StopFlag",
+    "__version__",
+    "compile",
+    "expr",
+    "generate",
+]
 
 
 def compile(
@@ -33,6 +47,7 @@ def compile(
     set: Mapping[str, object] | None = None,
     seed: int = 0,
     no_cache: bool = False,
+    kv_cache: str | None = None,
     no_fallback: bool = False,
     loose_sizes: bool = False,
     disable_pass: str | Iterable[str] = (),
@@ -48,11 +63,12 @@ def compile(
         target: The instruction set, such as "x86-64-v3".
         precision: "f32", or "bf16" for the operands of products and convolutions. By default, the model's choice.
         dims: Named sizes to fix at compile time.
-        weights: A safetensors or npz file with the parameters of a source file, or a built library's weights file.
+        weights: A safetensors, GGUF or npz file with a source file's parameters, or a built library's weights file.
         graph: The graph to take from a source file that has several.
         set: Other values for constants of a source file: numbers, bools, strings, or lists of them.
         seed: The seed of the parameters that `weights` does not give.
         no_cache: Neither reads nor writes the disk cache of kernels.
+        kv_cache: How a program's caches are stored: "f32", "f16", "int8" or "int4".
         no_fallback: Makes it an error if any node would be left to the interpreter.
         loose_sizes: Lets sizes of an ONNX model's inputs differ although they have one name, as ONNX Runtime does.
         disable_pass: Passes to switch off.
@@ -75,6 +91,7 @@ def compile(
     program = _core.ProgramOptions()
     program.weights = b"" if weights is None else os.fsencode(weights)
     program.graph = graph or ""
+    program.kv_cache = kv_cache or ""
     program.constants = {name: _spell(value) for name, value in (set or {}).items()}
     program.seed = _count("seed", seed, bits=64)
     if isinstance(model, bytes | bytearray | memoryview):

@@ -10,6 +10,7 @@ from tenon import _core
 
 def main() -> int:
     """Runs the command line of this process and returns its exit status."""
+    os.environ["TENON_PYTHON"] = sys.executable  # In which `tenon chat` goes on.
     # Python acts on signals only between its own instructions, so Ctrl-C would go unheeded.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)

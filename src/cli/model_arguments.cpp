@@ -27,17 +27,21 @@ void ModelArguments::declare_model(Parser& parser, const std::string& dim_help) 
 }
 
 void ModelArguments::declare_source(Parser& parser) {
-  parser.add({"MODEL", "", "A source file (.tn or .th), an ONNX file, a pack or a built library"}, path);
+  parser.add({"MODEL", "", "A source file (.tn or .th), an ONNX file, a language model, a pack or a built library"},
+             path);
   parser.add({"--graph", "NAME", "The graph to take from a source file that has several"}, program.graph);
-  parser.add(
-      {"--weights", "FILE", "The parameters of a source file, as safetensors or npz; or a built library's weights"},
-      program.weights);
+  parser.add({"--weights", "FILE",
+              "The parameters of a source file, as safetensors, GGUF or npz; or a built library's weights"},
+             program.weights);
   parser.add({"--set", "CONST=VALUE", "Another value for a constant of a source file"},
              [this](const std::string& text) {
                const size_t equals = text.find('=');
                if (equals == std::string::npos || equals == 0) misuse("--set takes CONST=VALUE, but got '{}'", text);
                program.constants[text.substr(0, equals)] = text.substr(equals + 1);
              });
+  parser.add(
+      {"--kv-cache", "TYPE", "How caches are stored: " + join(lang::cache_type_names(), ", ")},
+      [this](const std::string& text) { program.kv_cache = one_of("type of cache", text, lang::cache_type_names()); });
   declare_seed(parser);
 }
 

@@ -1,5 +1,6 @@
 #include "driver/load.h"
 
+#include "driver/checkpoint.h"
 #include "driver/float_mode.h"
 #include "driver/library/loaded.h"
 #include "driver/packing.h"
@@ -22,6 +23,10 @@ Blueprint load_pack(const OpenPack& pack, const lang::Options& program) {
 
 std::optional<lang::ProgramSummary> check_program(const std::string& path, const lang::Options& program) {
   if (lang::is_source_path(path)) return lang::check_file(path, program);
+  if (is_checkpoint(path)) {
+    const Checkpoint checkpoint = read_checkpoint(path, program);
+    return lang::check_source(checkpoint.program, lang::standard_source(checkpoint.program), checkpoint.options);
+  }
   if (!is_pack_file(path)) return std::nullopt;
   const OpenPack pack(path);
   return pack.is_program() ? std::optional(pack.check(program)) : std::nullopt;
@@ -31,6 +36,11 @@ Blueprint load_model(const std::string& path, const lang::Options& program) {
   const DefaultFloatMode mode;
   if (lang::is_source_path(path)) return lang::load_file(path, program);
   if (is_pack_file(path)) return load_pack(OpenPack(path), program);
+  if (is_checkpoint(path)) {
+    const Checkpoint checkpoint = read_checkpoint(path, program);
+    return lang::load_source(checkpoint.program, lang::standard_source(checkpoint.program), checkpoint.options);
+  }
+  if (!program.kv_cache.empty()) fail("the option 'kv_cache' is for a source file or a language model");
   if (library::is_built_file(path)) {
     if (!program.graph.empty() || !program.constants.empty())
       fail("{} is already built, so it takes neither 'graph' nor 'set'", path);

@@ -12,8 +12,8 @@
 namespace tenon {
 
 /// The model in the file at `path`. Its constants may lie in the mapped file.
-/// `program` applies to a source file; an ONNX file ignores its seed and refuses the rest, and a built
-/// library may take its weights.
+/// `program` applies to a source file and to a checkpoint; an ONNX file ignores its seed and refuses the rest, and a
+/// built library may take its weights.
 Blueprint load_model(const std::string& path, const lang::Options& program = {});
 
 /// The description of a program in the language, from a source file or a pack; nothing for any other model.

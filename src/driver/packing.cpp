@@ -4,6 +4,7 @@
 #include <fstream>
 #include <utility>
 
+#include "driver/checkpoint.h"
 #include "driver/load.h"
 #include "formats/elements.h"
 #include "formats/tensor_file.h"
@@ -14,6 +15,8 @@ namespace tenon {
 
 Pack pack_model(const std::string& path, const lang::Options& program) {
   if (is_pack_file(path)) fail("{} is a pack already", path);
+  if (!program.kv_cache.empty()) fail("a pack takes 'kv_cache' from its program's 'infer' block, or when it is run");
+  if (!lang::is_source_path(path) && is_checkpoint(path)) fail("{} is a language model, which cannot be packed", path);
   Pack pack{.entry = std::filesystem::path(path).filename()};
   if (lang::is_source_path(path)) {
     const lang::ProgramSummary summary = lang::check_file(path, program);

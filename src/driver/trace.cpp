@@ -5,8 +5,10 @@
 
 #include <utility>
 #include "ir/complex.h"
+#include "ir/state.h"
 #include "ops/complex.h"
 #include "reference/interpreter.h"
+#include "support/error.h"
 
 namespace tenon {
 namespace {
@@ -110,6 +112,7 @@ Tracer::Tracer(const Graph& graph) {
 
 std::vector<Tensor> Tracer::trace(std::span<const Tensor* const> inputs, RunOptions options,
                                   const std::function<std::vector<Tensor>(const RunOptions&)>& run) const {
+  if (std::ranges::any_of(source_->inputs(), is_state, &Input::name)) fail("a model with state cannot be compared");
   std::vector<const Call*> calls;
   for_each_launch(schedule_, [&](const Schedule& schedule, const Step& step) {
     calls.push_back(&schedule == &schedule_ ? &step.call : nullptr);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/state.h"
 #include "lang/scoped.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
@@ -15,6 +16,11 @@ namespace {
 constexpr int kShownCalls = 5;
 /// Beyond any real size, yet far enough from the limits of int64 to compute with.
 constexpr double kEndless = 0x1p56;
+
+bool is_zeros(Value x) {
+  while (x.node().is_view()) x = x.operand();
+  return x.node().op == Op::fill && x.node().scalar.bits == 0;
+}
 
 }  // namespace
 
@@ -97,9 +103,10 @@ Size Builder::size_from(Value x) {
   if (known != bound_.end() && graph[known->second.binder].op == Op::bind) return known->second.size;
   // No symbol is negative, so a number that may be is the difference of two.
   const Value number = unsqueeze(cast(x.dtype() == DType::u64 ? minimum(x, kEndless) : x, DType::i64), 0);
-  const Shape parts =
-      bind_sizes(minimum(concat({maximum(number, 0), -maximum(minimum(number, 0), -kEndless)}, 0), kEndless), "");
-  return (bound_[x.id] = {parts[0] - parts[1], {graph.size() - 1}}).size;
+  const Value both =
+      is_signed(x.dtype()) ? concat({maximum(number, 0), -maximum(minimum(number, 0), -kEndless)}, 0) : number;
+  const Shape parts = bind_sizes(minimum(both, kEndless), "");
+  return (bound_[x.id] = {parts.size() == 1 ? parts[0] : parts[0] - parts[1], {graph.size() - 1}}).size;
 }
 
 tenon::Block Builder::record(const std::function<Values()>& write) {
@@ -109,6 +116,13 @@ tenon::Block Builder::record(const std::function<Values()>& write) {
   const Scoped solved(solved_, graph.requirements().size());
   const Scoped<decltype(agreed_)> agreed(agreed_, {});
   return tenon::record(graph, write);
+}
+
+Value Builder::add_state(std::string name, Value start) {
+  if (!state_names_.insert(name).second) name += fmt::format("#{}", states.size());
+  const Value before = input(graph, state_name(name), start.type());
+  states.push_back({std::move(name), start, before, before});
+  return before;
 }
 
 void Builder::defer(const std::string& feature) {
@@ -157,6 +171,10 @@ std::vector<Requirement> Builder::located_requirements() const {
 
 Graph Builder::finish() && {
   for (const Output& output : outputs) graph.add_output(output.name, output.node);
+  for (const auto& [name, start, before, now] : states) {
+    if (now != before) graph.add_output(state_name(name), now.id);
+    if (!is_zeros(start)) graph.add_output(start_name(name), start.id);
+  }
   graph.current_origin = nullptr;
   for (const Draft& draft : drafts_) spell_out(draft);
   return std::move(graph);

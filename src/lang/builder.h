@@ -20,6 +20,14 @@ struct Initialising {
   std::optional<uint64_t> key;  ///< Of the next random draw. Without one, no numbers are drawn.
 };
 
+/// A tensor that lasts between runs.
+struct State {
+  std::string name;
+  Value start;
+  Value before;  ///< What a run finds.
+  Value now;
+};
+
 class Builder {
  public:
   explicit Builder(Solver& solver) : solver(solver) {}
@@ -59,6 +67,9 @@ class Builder {
   /// Whether that is under way.
   bool is_conditional() const { return is_conditional_; }
 
+  /// A new state that is first `start`, as a run finds it.
+  Value add_state(std::string name, Value start);
+
   /// Notes that `feature`, which is used here, can be checked but not run.
   void defer(const std::string& feature);
   /// The first use of each such feature.
@@ -76,6 +87,7 @@ class Builder {
   Graph graph;
   Solver& solver;
   std::vector<Output> outputs;
+  std::vector<State> states;
   std::optional<Initialising> initialising;
   std::string_view assigned;  ///< The name that the statement at hand assigns.
 
@@ -110,6 +122,7 @@ class Builder {
   std::map<NodeId, Binding> bound_;
   bool is_conditional_ = false;
   std::map<std::string, Diagnostic> deferred_;
+  std::set<std::string> state_names_;
   std::vector<bool> varies_;
 };
 

@@ -2,8 +2,10 @@
 
 #include <algorithm>
 
+#include "ir/state.h"
 #include "lang/resolve.h"
 #include "lang/sections.h"
+#include "lang/states.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -15,9 +17,10 @@ constexpr int kMaxExpansions = 8;
 
 GraphSummary summary_of(const CheckedProgram::EntryPoint& entry) {
   const Builder& builder = entry.expansion->builder;
-  GraphSummary summary{entry.name()};
-  for (const Input& input : builder.graph.inputs())
-    summary.inputs.push_back({input.name, builder.graph[input.node].type});
+  GraphSummary summary{.name = entry.name(), .settings = entry.settings};
+  for (const Input& input : builder.graph.inputs()) {
+    if (!is_state(input.name)) summary.inputs.push_back({input.name, builder.graph[input.node].type});
+  }
   for (const Output& output : builder.outputs)
     summary.outputs.push_back({output.name, builder.graph[output.node].type});
   for (const Parameter& parameter : entry.expansion->parameters) {
@@ -134,10 +137,10 @@ void CheckedProgram::check_sections() {
       // A loss adds nodes and requirements that a run of the graph must not have.
       EntryPoint trial{entry->graph, entry->solver};
       expand(trial, setup_);
-      check_settings(section, module, *trial.expansion);
+      const auto settings = check_settings(section, module, *trial.expansion);
       if (keyword != "infer") continue;
+      entry->settings = settings;
       entry->deferred = trial.expansion->builder.deferred();
-      entry->precision = trial.expansion->builder.graph.precision;
     } else if (named == nullptr || named->kind != Declaration::Kind::graph) {
       diagnostics_.report(error_at(section.graph.span, "this file has no graph '{}'", section.graph.text)
                               .detail(suggestion(section.graph.text, names_of(module, Declaration::Kind::graph))));
@@ -197,8 +200,15 @@ Graph CheckedProgram::take_graph(EntryPoint& entry) {
     setup.weights = load_weights(options_, entry.expansion->parameters, *renaming_);
   }
   if (!entry.expansion->parameters.empty()) diagnostics_.collect([&] { expand(entry, setup); });
-  entry.expansion->builder.graph.precision = entry.precision;
-  return std::move(std::exchange(entry.expansion, nullptr)->builder).finish();
+  const auto setting = [&](const std::string& name) {
+    return entry.settings.contains(name) ? entry.settings.at(name) : "f32";
+  };
+  const std::string cache_type = options_.kv_cache.empty() ? setting("kv_cache") : options_.kv_cache;
+  if (std::ranges::count(cache_type_names(), cache_type) == 0)
+    fail("unknown type of cache '{}'; it can be {}", cache_type, enumerate(cache_type_names(), "or"));
+  Graph graph = settle_states(std::move(std::exchange(entry.expansion, nullptr)->builder).finish(), cache_type);
+  graph.precision = setting("precision");
+  return graph;
 }
 
 }  // namespace tenon::lang

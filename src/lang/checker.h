@@ -17,10 +17,10 @@ class CheckedProgram {
   struct EntryPoint {
     const Declaration* graph = nullptr;
     Solver solver;
-    std::unique_ptr<Expander> expansion;  ///< With stand-ins for the parameters.
-    Object last;                          ///< The value of the last statement at the top.
-    std::vector<Diagnostic> deferred;     ///< What keeps it from running.
-    std::string precision = "f32";        ///< As its `infer` block says.
+    std::unique_ptr<Expander> expansion;          ///< With stand-ins for the parameters.
+    Object last;                                  ///< The value of the last statement at the top.
+    std::vector<Diagnostic> deferred;             ///< What keeps it from running.
+    std::map<std::string, std::string> settings;  ///< Of its `infer` block.
 
     std::string name() const { return graph != nullptr ? graph->name.text : ""; }
   };

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <utility>
 
+#include <map>
 #include "lang/expander.h"
 #include "ops/control.h"
 #include "support/error.h"
@@ -45,10 +46,30 @@ bool has_checks(const Graph& block) {
 Values choose(Value condition, tenon::Block then, tenon::Block otherwise) {
   const bool must_run = has_checks(then.graph) || has_checks(otherwise.graph);
   if (!must_run) return tenon::branch(condition, std::move(then), std::move(otherwise));
-  for (Graph* block : {&then.graph, &otherwise.graph}) block->add_output("", fill(*block, Scalar::of(DType::boolean, 1)).id);
+  for (Graph* block : {&then.graph, &otherwise.graph})
+    block->add_output("", fill(*block, Scalar::of(DType::boolean, 1)).id);
   Values results = tenon::branch(condition, std::move(then), std::move(otherwise));
   demand(results.back(), "");
   return results;
+}
+
+/// What a branch leaves in each state that it writes, by the state's number.
+using StateWrites = std::map<size_t, NodeId>;
+
+/// Makes the last outputs of `block` its values of the `changed` states, in order. So far they are its `own` writes.
+void align_writes(tenon::Block& block, const StateWrites& own, const StateWrites& changed,
+                  std::span<const State> states) {
+  Graph& graph = block.graph;
+  size_t position = graph.outputs().size() - own.size();
+  for (const auto& [number, ignored] : changed) {
+    const Value before = states[number].now;
+    if (!own.contains(number)) block.captures.push_back(before);
+    const NodeId node = own.contains(number)
+                            ? own.at(number)
+                            : graph.add_input("in" + std::to_string(graph.inputs().size()), before.type());
+    if (position == graph.outputs().size()) graph.add_output("", node);
+    graph.set_output(position++, node);
+  }
 }
 
 Type leaf_type(const tenon::Block& block, size_t position) {
@@ -63,6 +84,7 @@ struct Expander::Side {
   std::string description;
   bool is_tensors = false;
   tenon::Block block;
+  StateWrites writes;  ///< They are the last outputs of the block.
 };
 
 Object Expander::branch(const Expression& expression, const Object& condition) {
@@ -87,12 +109,16 @@ Object Expander::branch_at_run_time(const Expression& expression, const Object& 
       fmt::format("the branches of 'if' need one type, but are {} and {}", first.description, second.description);
   if (!first.is_tensors || !second.is_tensors || !have_one_outline(first.outline, second.outline)) throw Error(refusal);
   std::vector<std::pair<Type, Type>> types;
-  while (types.size() < first.block.graph.outputs().size()) {
+  while (types.size() < first.block.graph.outputs().size() - first.writes.size()) {
     const auto& [one, other] =
         types.emplace_back(leaf_type(first.block, types.size()), leaf_type(second.block, types.size()));
     if (one.dtype != other.dtype || one.rank() != other.rank()) throw Error(refusal);
   }
-  Values results = choose(to_tensor(builder.graph, condition, DType::boolean), std::move(first.block), std::move(second.block));
+  StateWrites changed = first.writes;
+  changed.insert(second.writes.begin(), second.writes.end());
+  for (Side* side : {&first, &second}) align_writes(side->block, side->writes, changed, builder.states);
+  Values results =
+      choose(to_tensor(builder.graph, condition, DType::boolean), std::move(first.block), std::move(second.block));
   const Scoped undecided(builder.solver.learns, false);
   for (size_t position = 0; position < types.size(); ++position) {
     const auto& [one, other] = types[position];
@@ -105,6 +131,10 @@ Object Expander::branch_at_run_time(const Expression& expression, const Object& 
       results[position] = builder.fit(results[position], axis, one.shape[axis], refusal);
     }
   }
+  for (const auto& [name, number] : frame_->states) {
+    if (changed.contains(number))
+      set_state(name, results[types.size() + std::distance(changed.begin(), changed.find(number))]);
+  }
   auto next = results.cbegin();
   return with_leaves(first.outline, next);
 }
@@ -115,6 +145,8 @@ Expander::Side Expander::record_branch(const Expression& expression, BlockId id,
   const size_t replaced = frame_->replaced.size();
   const Scoped leading(frame_->leading, frame_->leading);
   Side side;
+  std::map<size_t, Value> overwritten;
+  for (const auto& [name, number] : frame_->states) overwritten[number] = builder.states[number].now;
   side.block = builder.record([&] {
     for (const Requirement& part : given) {
       if (part.relation == Relation::equal) builder.solver.assume(part.left, part.right);
@@ -127,8 +159,13 @@ Expander::Side Expander::record_branch(const Expression& expression, BlockId id,
       side.is_tensors = collect_leaves(builder.graph, value, leaves);
       return value;
     });
+    std::erase_if(overwritten, [&](const auto& entry) { return builder.states[entry.first].now == entry.second; });
+    for (const auto& [number, before] : overwritten)
+      leaves.push_back(std::exchange(builder.states[number].now, before));
     return leaves;
   });
+  auto output = side.block.graph.outputs().end() - std::ssize(overwritten);
+  for (const auto& [number, before] : overwritten) side.writes[number] = output++->node;
   // Nothing that the branch has computed may be seen after it.
   for (; evaluated_.size() > constants; evaluated_.pop_back()) constants_.erase(evaluated_.back());
   for (; frame_->replaced.size() > replaced; frame_->replaced.pop_back()) {
@@ -142,7 +179,10 @@ Object Expander::run_branch(BlockId id) {
   if (!id.valid()) return None();
   const size_t outer = frame_->order.size();
   Object value = run_statements(frame_->module->syntax[id]);
-  for (; frame_->order.size() > outer; frame_->order.pop_back()) frame_->locals.erase(frame_->order.back());
+  for (; frame_->order.size() > outer; frame_->order.pop_back()) {
+    frame_->locals.erase(frame_->order.back());
+    frame_->states.erase(frame_->order.back());
+  }
   return value;
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "lang/expander.h"
+#include "lang/stored_weights.h"
 #include "ops/movement.h"
 #include "support/error.h"
 #include "support/hash.h"
@@ -93,11 +94,7 @@ Object Expander::initialise(const Statement& statement) {
   const Type type = model.get<Value>()->type();
   const PathStep step(path_, target.text);
   const std::string name = join(path_, ".");
-  if (!is_param) {
-    builder.locate(statement.focus);
-    builder.defer("'state'");
-    return initial_value(statement, type, name);
-  }
+  if (!is_param) return declare_state(statement, type, name);
   const std::optional<Extents> extents = static_extents(type.shape);
   if (!extents) {
     throw error_at(syntax(statement.type).span, "a parameter's sizes must be known at compile time, but this is {}",
@@ -115,7 +112,7 @@ Object Expander::initialise(const Statement& statement) {
   const auto loaded = setup_.weights.find(name);
   if (loaded == setup_.weights.end()) return initial_value(statement, type, name);
   builder.locate(target.span);
-  return tenon::constant(builder.graph, loaded->second);
+  return stored_value(builder.graph, loaded->second, type.dtype);
 }
 
 Value Expander::initial_value(const Statement& statement, const Type& type, const std::string& name) {
@@ -147,6 +144,19 @@ Value Expander::initial_value(const Statement& statement, const Type& type, cons
   return value.is<Value>() ? *value.get<Value>() : builder.stand_in(type);
 }
 
+Value Expander::declare_state(const Statement& statement, const Type& type, const std::string& name) {
+  const Value start = initial_value(statement, type, name);
+  builder.locate(statement.focus);
+  if (builder.varies(start) || builder.is_conditional()) {
+    builder.defer(builder.is_conditional() ? "a state that is declared in a branch which a run chooses"
+                                           : "a state whose sizes or first value depend on an input");
+    return start;
+  }
+  byte_count(type.dtype, tenon::evaluate(type.shape, {}));
+  frame_->states[statement.targets[0].text] = builder.states.size();
+  return builder.add_state(name, start);
+}
+
 void Expander::write_state(const Statement& statement) {
   const Name& target = statement.targets[0];
   const Object value = evaluate(statement.value);
@@ -164,7 +174,13 @@ void Expander::write_state(const Statement& statement) {
   Value written = to_tensor(builder.graph, value, type.dtype);
   if (written.rank() != type.rank()) throw Diagnostic{place, refusal};
   for (int axis = 0; axis < type.rank(); ++axis) written = builder.fit(written, axis, type.shape[axis], refusal);
-  define(target.text, written);
+  set_state(target.text, written);
+}
+
+void Expander::set_state(std::string_view name, Value value) {
+  define(name, value);
+  if (const auto state = frame_->states.find(name); state != frame_->states.end())
+    builder.states[state->second].now = value;
 }
 
 void Expander::check_assertion(const Statement& statement) {

@@ -17,7 +17,7 @@ namespace tenon::lang {
 struct Setup {
   std::map<const Declaration*, std::string_view> overrides;  ///< New values of constants, as the user typed them.
   std::optional<uint64_t> seed;                              ///< Without one, random initialisers draw nothing.
-  std::map<std::string, Tensor> weights;                     ///< Parameters that need no initialiser.
+  std::map<std::string, StoredTensor> weights;               ///< Parameters that need no initialiser.
 };
 
 /// Builds one graph from a program that `resolve` has seen. What that has reported is poison here.
@@ -49,7 +49,8 @@ class Expander {
     const Module* module = nullptr;
     const Declaration* declaration = nullptr;
     std::unordered_map<std::string_view, Object> locals;
-    std::vector<std::string_view> order;  ///< The names of `locals`, oldest first.
+    std::map<std::string_view, size_t> states;  ///< Positions in the builder's.
+    std::vector<std::string_view> order;        ///< The names of `locals`, oldest first.
     std::vector<std::pair<std::string_view, Object>>
         replaced;                  ///< What names stood for before they were defined again.
     std::optional<Shape> leading;  ///< What the first `..` stood for.
@@ -93,7 +94,9 @@ class Expander {
   void assign(const Statement& statement);
   Object initialise(const Statement& statement);
   Value initial_value(const Statement& statement, const Type& type, const std::string& name);
+  Value declare_state(const Statement& statement, const Type& type, const std::string& name);
   void write_state(const Statement& statement);
+  void set_state(std::string_view name, Value value);
   void check_assertion(const Statement& statement);
   /// "n is 3" for the names in an expression.
   std::vector<std::string> values_in(ExpressionId root);

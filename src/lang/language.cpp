@@ -19,6 +19,8 @@ Graph load_file(const std::string& path, const Options& options) {
   return load_source(path, MappedFile::open(path)->bytes(), options);
 }
 
+std::string_view standard_source(const std::string& name) { return standard_library().at(name); }
+
 ProgramSummary check_source(const std::string& path, std::string_view text, const Options& options) {
   return CheckedProgram(path, text, options).summarize();
 }

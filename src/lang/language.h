@@ -29,11 +29,15 @@ struct Options {
   std::string weights;                           ///< A file of parameters; without one, their initialisers run.
   std::map<std::string, std::string> constants;  ///< New values, as typed, for constants of the entry file.
   uint64_t seed = 0;                             ///< Of the initialisers.
+  std::string kv_cache;  ///< One of `cache_type_names()`, or empty for what the `infer` block says.
 
   // For a program that is not a folder of files.
   std::optional<Sources> sources;                   ///< All that it may import, beside the standard library.
   std::optional<std::vector<NamedTensor>> tensors;  ///< The content of `weights`, which then only names them.
 };
+
+/// The types that caches can be stored in.
+inline std::vector<std::string> cache_type_names() { return {"f32", "f16", "int8", "int4"}; }
 
 /// An input, an output or a parameter.
 struct NamedType {
@@ -47,6 +51,7 @@ struct GraphSummary {
   std::vector<NamedType> outputs;
   std::vector<NamedType> parameters;
   std::vector<Requirement> requirements;
+  std::map<std::string, std::string> settings;  ///< Of its `infer` block.
 };
 
 struct ProgramSummary {
@@ -66,6 +71,9 @@ Graph load_file(const std::string& path, const Options& options = {});
 /// The same for an entry file whose content is `text`. Imports are still relative to `path`.
 ProgramSummary check_source(const std::string& path, std::string_view text, const Options& options = {});
 Graph load_source(const std::string& path, std::string_view text, const Options& options = {});
+
+/// The text of a module of the standard library, such as "std/llama.tn".
+std::string_view standard_source(const std::string& name);
 
 /// What the last line of an interactive session stands for.
 struct Answer {

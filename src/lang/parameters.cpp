@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "formats/tensor_file.h"
-#include "ops/arithmetic.h"
+
 #include "support/error.h"
 
 namespace tenon::lang {
@@ -46,11 +46,24 @@ std::optional<Values> match(const std::vector<std::string>& pattern, std::string
 }
 
 /// What keeps `tensor` from being the parameter, or nothing.
-std::string fault_of(const Parameter& parameter, const Tensor& tensor) {
-  const bool converts = tensor.dtype() == parameter.dtype || (is_float(tensor.dtype()) && is_float(parameter.dtype));
-  if (converts && tensor.extents() == parameter.extents) return "";
+std::string fault_of(const Parameter& parameter, const StoredTensor& tensor) {
+  const DType dtype = tensor.blocks ? DType::f32 : tensor.data.dtype();
+  const bool converts = dtype == parameter.dtype || (is_float(dtype) && is_float(parameter.dtype));
+  if (converts && tensor.extents == parameter.extents) return "";
   return fmt::format("must be {}, but is {}", describe(parameter.dtype, parameter.extents),
-                     describe(tensor.dtype(), tensor.extents()));
+                     describe(dtype, tensor.extents));
+}
+
+std::vector<StoredTensor> read_weights(const Options& options) {
+  const std::string& path = options.weights;
+  if (!options.tensors && is_gguf_file(path)) return read_gguf(path).tensors;
+  const TensorFile file =
+      options.tensors ? TensorFile{TensorFormat::safetensors, *options.tensors} : read_tensor_file(path);
+  if (file.format == TensorFormat::npy)
+    fail("'{}' holds one array without a name; weights need .safetensors, .gguf or .npz", path);
+  std::vector<StoredTensor> tensors;
+  for (const auto& [name, tensor] : file.tensors) tensors.push_back({name, tensor.extents(), tensor});
+  return tensors;
 }
 
 }  // namespace
@@ -75,44 +88,42 @@ Renaming::Renaming(const Module& module, Diagnostics& diagnostics) {
   }
 }
 
-std::string Renaming::apply(const std::string& name) const {
+std::vector<std::string> Renaming::apply(const std::string& name) const {
+  std::vector<std::string> names;
   for (const auto& [from, to] : rules_) {
     const std::optional<Values> values = match(from, name);
     if (!values) continue;
-    std::string renamed;
+    std::string& renamed = names.emplace_back();
     for (size_t at = 0; at < to.size(); ++at) renamed += at % 2 == 0 ? to[at] : values->at(to[at]);
-    return renamed;
   }
-  return name;
+  // A file that Tenon wrote has the program's own names.
+  names.push_back(name);
+  return names;
 }
 
-std::map<std::string, Tensor> load_weights(const Options& options, std::span<const Parameter> parameters,
-                                           const Renaming& renaming) {
+std::map<std::string, StoredTensor> load_weights(const Options& options, std::span<const Parameter> parameters,
+                                                 const Renaming& renaming) {
   const std::string& path = options.weights;
-  const TensorFile file =
-      options.tensors ? TensorFile{TensorFormat::safetensors, *options.tensors} : read_tensor_file(path);
-  if (file.format == TensorFormat::npy)
-    fail("'{}' holds one array without a name; weights need .safetensors or .npz", path);
-  std::map<std::string_view, const Tensor*> stored;
+  const std::vector<StoredTensor> tensors = read_weights(options);
+  std::map<std::string_view, const StoredTensor*> stored;
   std::set<std::string_view> unused;
-  for (const auto& [name, tensor] : file.tensors) {
-    stored[name] = &tensor;
-    unused.insert(name);
+  for (const StoredTensor& tensor : tensors) {
+    stored[tensor.name] = &tensor;
+    unused.insert(tensor.name);
   }
 
-  std::map<std::string, Tensor> weights;
+  std::map<std::string, StoredTensor> weights;
   std::string faults;
   size_t failed = 0;
   for (const Parameter& parameter : parameters) {
-    const std::string renamed = renaming.apply(parameter.name);
-    // A file that Tenon wrote has the program's own names.
-    const std::string& name = stored.contains(renamed) || !stored.contains(parameter.name) ? renamed : parameter.name;
-    const Tensor* tensor = stored.contains(name) ? stored[name] : nullptr;
+    const std::vector<std::string> names = renaming.apply(parameter.name);
+    const auto found = std::ranges::find_if(names, [&](const std::string& name) { return stored.contains(name); });
+    const std::string& name = found != names.end() ? *found : names[0];
+    const StoredTensor* tensor = found != names.end() ? stored[name] : nullptr;
     unused.erase(name);
     const std::string fault = tensor == nullptr ? "is missing" : fault_of(parameter, *tensor);
     if (fault.empty()) {
-      const bool is_exact = tensor->dtype() == parameter.dtype;
-      weights[parameter.name] = is_exact ? *tensor : compute(Function::cast, parameter.dtype, std::span(tensor, 1));
+      weights[parameter.name] = *tensor;
     } else if (++failed <= kMaxListed) {
       faults += fmt::format("\n  {}{} {}", parameter.name, name == parameter.name ? "" : ", as '" + name + "',", fault);
     }

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "ir/tensor.h"
+#include "formats/gguf.h"
 #include "lang/program.h"
 
 namespace tenon::lang {
@@ -25,8 +25,8 @@ class Renaming {
   /// Reads the rules of `module`, reporting those that are wrong.
   Renaming(const Module& module, Diagnostics& diagnostics);
 
-  /// The name by the first rule that matches, or else `name` itself.
-  std::string apply(const std::string& name) const;
+  /// The name by each rule that matches, in order, and then `name` itself.
+  std::vector<std::string> apply(const std::string& name) const;
 
  private:
   /// Plain text at even positions, and between them the names of placeholders.
@@ -35,9 +35,9 @@ class Renaming {
   std::vector<std::pair<Pattern, Pattern>> rules_;
 };
 
-/// The tensor of each parameter, by its own name, from the options' weights. Floats are converted to the declared type.
+/// The tensor of each parameter, by its own name, as the options' weights hold it.
 /// Throws one `Error` that lists the tensors which are missing or misshapen.
-std::map<std::string, Tensor> load_weights(const Options& options, std::span<const Parameter> parameters,
-                                           const Renaming& renaming);
+std::map<std::string, StoredTensor> load_weights(const Options& options, std::span<const Parameter> parameters,
+                                                 const Renaming& renaming);
 
 }  // namespace tenon::lang

@@ -157,7 +157,8 @@ std::vector<std::pair<std::string, std::string>> read_meta(const Section& sectio
   return entries;
 }
 
-void check_settings(const Section& section, const Module& module, Expander& expander) {
+std::map<std::string, std::string> check_settings(const Section& section, const Module& module, Expander& expander) {
+  std::map<std::string, std::string> values;
   const std::string& keyword = section.keyword.text;
   std::map<std::string_view, Span> seen;
   for (const Entry& entry : section.entries) {
@@ -169,11 +170,12 @@ void check_settings(const Section& section, const Module& module, Expander& expa
         check_loss(entry.value, module, expander);
       } else if (setting.kind != Setting::Kind::choice) {
         check_number(setting, entry.value, module, expander);
-      } else if (const Choice& choice = check_choice(setting, entry.value, module, expander);
-                 &choice != setting.choices.data()) {
+        values[entry.key.text] = show(expander.evaluate(entry.value));
+      } else {
+        const Choice& choice = check_choice(setting, entry.value, module, expander);
+        values[entry.key.text] = choice.name;
         expander.builder.locate(place);
-        if (setting.name == "precision") expander.builder.graph.precision = choice.name;
-        if (keyword == "infer" && setting.name != "precision")
+        if (keyword == "infer" && setting.name == "quantize" && &choice != setting.choices.data())
           expander.builder.defer(fmt::format("'{} = {}'", setting.name, choice.name));
       }
       return None();
@@ -187,6 +189,7 @@ void check_settings(const Section& section, const Module& module, Expander& expa
       fail("a 'train' block needs a loss");
     return None();
   });
+  return values;
 }
 
 }  // namespace tenon::lang

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include <map>
 #include "lang/expander.h"
 
 namespace tenon::lang {
@@ -14,7 +15,8 @@ std::vector<std::pair<std::string, std::string>> read_meta(const Section& sectio
                                                            Expander& expander);
 
 /// Checks a `train` or `infer` block of `module` with an expander that has just expanded the block's graph.
+/// Gives each setting but the loss as text.
 /// A setting that changes what a run computes, and cannot be honoured, is deferred.
-void check_settings(const Section& section, const Module& module, Expander& expander);
+std::map<std::string, std::string> check_settings(const Section& section, const Module& module, Expander& expander);
 
 }  // namespace tenon::lang

@@ -88,7 +88,7 @@ def test_sample_programs(run):
     assert "Result" in run("run", SHARED / "flat.th").stdout
     assert "logits" in run("run", SHARED / "digits.tn").stdout
     assert "blocks.1.up.bias" in run("check", "--parameters", SHARED / "digits.tn").stdout
-    assert "decode.tn:6:5: error: this version of Tenon can check 'state'" in run.refusal("run", SHARED / "decode.tn")
+    assert "f32[1, 64]" in run("run", SHARED / "decode.tn").stdout
 
 
 def test_bert_matches_pytorch(tmp_path):

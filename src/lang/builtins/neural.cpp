@@ -122,6 +122,20 @@ Object rope(const Call& call) {
               given.dtype());
 }
 
+Object rotate(const Call& call) {
+  const Value x = float_tensor(call, "x", 1);
+  call.graph().require({mod(x.size(-1), 2), Relation::equal, 0, "rotate needs an even number of features"});
+  Shape pairs = x.shape();
+  pairs.back() = floor_div(x.size(-1), 2);
+  const auto table = [&](std::string_view slot) {
+    const Value given = align_to(call, tensor_like(call, slot, x), pairs, "the table");
+    return given.rank() > 0 && given.size(-1) == pairs.back() ? given : broadcast_to(given, pairs);
+  };
+  const Value cosine = table("cosine");
+  const Pairing pairing = call.flag("interleaved") ? Pairing::interleaved : Pairing::halves;
+  return with_size(rotate_pairs(x, cosine, table("sine"), pairing), -1, x.size(-1), "{0} is not {1}");
+}
+
 Object dropout(const Call& call) {
   const double rate = call.number("p", 0.5);
   if (!(rate >= 0 && rate <= 1)) throw call.mismatch("p", "a probability");
@@ -207,6 +221,7 @@ std::vector<Builtin> neural_builtins() {
       {"batch_norm", "x running_mean running_var weight? bias? eps?", channel_norm},
       {"attention", "q k v mask? causal? scale?", attend},
       {"rope", "x positions? base? interleaved?", rope},
+      {"rotate", "x cosine sine interleaved?", rotate},
       {"dropout", "x p?", dropout, kRandom},
       {"cross_entropy", "logits target axis? ignore_index? reduction?", cross_entropy, 0, classes_for},
       {"mse_loss", "x target reduction?", mse_loss, 0, same_type},
