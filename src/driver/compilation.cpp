@@ -126,7 +126,11 @@ class Pipeline {
   Graph optimize(const Graph& source) {
     Graph graph = lower_quantized(lower_complex(source));
     for (const Pass& pass : kCpuPasses) {
-      if (pass.precision.empty() || pass.precision == precision_) apply(pass.name, graph, pass.run);
+      if (pass.precision.empty() || pass.precision == precision_) {
+        apply(pass.name, graph, pass.run);
+      } else {
+        dump(pass.name, [&] { return print(graph); });
+      }
     }
     apply(kLiftScalars, graph, [&](const Graph& old) { return lift_scalars(old, scalars_); });
     if (!has_blocks(graph)) return graph;

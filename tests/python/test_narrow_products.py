@@ -261,3 +261,12 @@ def test_other_architectures_give_the_same_bits(cli, target, emulator):
     cli("build", "model.onnx", "--exe", "-o", "model", "--target", target)
     subprocess.run([*emulator.split(), "./model", "-i", "x_f=x.npy", "-o", "y=y.npy"], check=True, capture_output=True)
     np.testing.assert_array_equal(np.load("y.npy"), tenon.compile(model).run({"x_f": x})["y"])
+
+
+@pytest.mark.parametrize("source", [np.float32, np.float64])
+@pytest.mark.parametrize(("name", "number"), [("uint8", 2), ("int8", 3), ("uint16", 4), ("int16", 5), ("int32", 6)])
+def test_vectors_of_floats_saturate_in_short_integers(source, name, number):
+    edges = np.add.outer(2.0 ** np.array([0, 7, 8, 15, 16, 31, 32, 70]), [-128, -1, -0.5, 0, 0.5, 1]).ravel()
+    feeds = {"x": np.concatenate([edges, -edges, [np.nan, np.inf, -np.inf]]).astype(source)}
+    ports = f"({'float' if source is np.float32 else 'double'}[99] x) => ({name}[99] y)"
+    assert_exact_everywhere(model_of(f"{ports} {{ y = Cast<to={number}>(x) }}"), feeds)
