@@ -154,6 +154,7 @@ void bind_compile(nb::module_& module) {
       .def_rw("precision", &CompileOptions::precision)
       .def_rw("no_fallback", &CompileOptions::no_fallback)
       .def_rw("no_cache", &CompileOptions::no_cache)
+      .def_rw("quantize", &CompileOptions::quantize)
       .def_rw("loose_sizes", &CompileOptions::loose_sizes)
       .def_rw("disabled_passes", &CompileOptions::disabled_passes)
       .def_rw("dump_after", &CompileOptions::dump_after);

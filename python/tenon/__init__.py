@@ -42,6 +42,7 @@ def compile(
     target: str = "native",
     precision: str | None = None,
     dims: Mapping[str, int] | None = None,
+    quantize: str | None = None,
     weights: str | os.PathLike[str] | os.PathLike[bytes] | None = None,
     graph: str | None = None,
     set: Mapping[str, object] | None = None,
@@ -63,6 +64,8 @@ def compile(
         target: The instruction set, such as "x86-64-v3".
         precision: "f32", or "bf16" for the operands of products and convolutions. By default, the model's choice.
         dims: Named sizes to fix at compile time.
+        quantize: "int8", "int4", "int2", "ternary", "fp8" or "none" for the matrices of products. By default, the
+            model's choice.
         weights: A safetensors, GGUF or npz file with a source file's parameters, or a built library's weights file.
         graph: The graph to take from a source file that has several.
         set: Other values for constants of a source file: numbers, bools, strings, or lists of them.
@@ -85,6 +88,7 @@ def compile(
     options.dims = {name: _count(f"dims[{name!r}]", size, bits=63) for name, size in (dims or {}).items()}
     options.no_cache = bool(no_cache)
     options.no_fallback = bool(no_fallback)
+    options.quantize = quantize or ""
     options.loose_sizes = bool(loose_sizes)
     options.disabled_passes = _names(disable_pass)
     options.dump_after = _names(dump_after)

@@ -70,6 +70,7 @@ class Options:
     no_fallback: bool
     precision: str
     loose_sizes: bool
+    quantize: str
     disabled_passes: list[str]
     dump_after: list[str]
 

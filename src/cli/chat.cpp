@@ -87,6 +87,7 @@ std::vector<std::string> read_options(Parser& parser) {
   add({"--graph", "NAME", "The graph to take from a program that has several"});
   add({"--set", "CONST=VALUE", "Another value for a constant of the model's program"}, assignment);
   add({"--threads", "N", "Threads to use; by default, as many as the process may run"}, whole(0, INT32_MAX));
+  add_choice("--quantize", "How the matrices of products are stored: ", quantization_names());
   add_choice("--precision", "The operands of products: ", precision_names());
   add_choice("--backend", "One of ", backend_names());
   add_choice("--target", "One of ", target_names());

@@ -38,6 +38,27 @@ std::string table_of(const std::vector<ComparedValue>& values, const std::string
   return table.text();
 }
 
+/// What a quantisation costs at each value, as parts of its root mean square, and where most is lost.
+std::string cost_text(const Comparison& comparison) {
+  const auto percent = [](double part) { return fmt::format("{:.2f}%", 100 * part); };
+  const auto name_of = [](const Site& site) { return printable(site.name.empty() ? site.source.label : site.name); };
+  Table table("<<>><", "");
+  table.add({"value", "type", "error", "own"});
+  for (const ComparedValue& value : comparison.values) {
+    table.add({name_of(value.site), describe(value.dtype, value.extents), percent(value.total.rms),
+               percent(value.own.rms), value.total.is_within() ? "" : "differs"});
+  }
+  std::string text = table.text() + "\n";
+  for (const ComparedValue& output : comparison.outputs)
+    text += fmt::format("With {}, output '{}' is off by {} of its root mean square.\n", comparison.quantization,
+                        name_of(output.site), percent(output.total.rms));
+  const auto worst =
+      std::ranges::max_element(comparison.values, {}, [](const ComparedValue& value) { return value.own.rms; });
+  if (worst != comparison.values.end() && worst->own.rms > 0)
+    text += fmt::format("The most that one step adds is {}, at {}.\n", percent(worst->own.rms), brief(worst->site));
+  return text;
+}
+
 std::string stretch_text(const std::vector<Site>& stretch) {
   const auto shown = std::span(stretch).last(std::min(stretch.size(), kLongestStretch));
   const auto label = [](const Site& site) { return "    " + printable(site.source.label) + "\n"; };
@@ -91,8 +112,11 @@ Json to_json(const Site& site) {
 }
 
 Json to_json(const Deviation& error) {
-  return {
-      {"absolute", error.absolute}, {"relative", error.relative}, {"outside", error.outside}, {"worst", error.worst}};
+  return {{"absolute", error.absolute},
+          {"relative", error.relative},
+          {"outside", error.outside},
+          {"worst", error.worst},
+          {"rms", error.rms}};
 }
 
 Json to_json(const ComparedValue& value) {
@@ -126,9 +150,7 @@ Json to_json(const Difference& difference) {
   return object;
 }
 
-}  // namespace
-
-std::string comparison_text(const Comparison& comparison, Listing listing) {
+std::string agreement_text(const Comparison& comparison, Listing listing) {
   std::vector<std::string> parts;
   if (listing == Listing::all) parts.push_back(table_of(comparison.values, "value"));
   if (!comparison.outputs.empty()) parts.push_back(table_of(comparison.outputs, "output"));
@@ -136,6 +158,14 @@ std::string comparison_text(const Comparison& comparison, Listing listing) {
       fmt::format("Compared {} with {}, at --rtol {} --atol {}{}.\n", counted(std::ssize(comparison.values), "value"),
                   comparison.is_against_saved ? "the saved ones" : "the interpreter's", comparison.tolerance.relative,
                   comparison.tolerance.absolute, comparison.difference ? "" : ": they agree"));
+  return join(parts, "\n");
+}
+
+}  // namespace
+
+std::string comparison_text(const Comparison& comparison, Listing listing) {
+  std::vector<std::string> parts = {comparison.quantization.empty() ? agreement_text(comparison, listing)
+                                                                    : cost_text(comparison)};
   if (comparison.difference) parts.push_back(difference_text(*comparison.difference));
   if (!comparison.births.empty()) parts.push_back(join(comparison.births, "", birth_text));
   return join(parts, "\n");
@@ -144,6 +174,7 @@ std::string comparison_text(const Comparison& comparison, Listing listing) {
 std::string comparison_json(const Comparison& comparison) {
   const Json object = {{"version", 1},
                        {"against", comparison.is_against_saved ? "saved" : "interpreter"},
+                       {"quantize", comparison.quantization.empty() ? "none" : comparison.quantization},
                        {"rtol", comparison.tolerance.relative},
                        {"atol", comparison.tolerance.absolute},
                        {"difference", comparison.difference ? to_json(*comparison.difference) : Json()},

@@ -62,6 +62,9 @@ void ModelArguments::declare_compilation(Parser& parser) {
   parser.add({"--precision", "NAME", "The operands of products and convolutions: " + join(precision_names(), ", ")},
              [this](const std::string& text) { options.precision = one_of("precision", text, precision_names()); });
   parser.flag("--no-cache", "Neither read nor write the cache of compiled kernels", options.no_cache);
+  parser.add(
+      {"--quantize", "TYPE", "Store the matrices of products as one of " + join(quantization_names(), ", ")},
+      [this](const std::string& text) { options.quantize = one_of("quantisation", text, quantization_names()); });
   parser.flag("--no-fallback", "Fail rather than leave any node to the interpreter", options.no_fallback);
   parser.add({"--disable-pass", "NAME", "Skip one of " + join(pass_names(), ", ")}, [this](const std::string& text) {
     options.disabled_passes.push_back(one_of("pass", text, pass_names()));

@@ -14,6 +14,7 @@
 #include "ops/complex.h"
 #include "opt/passes.h"
 #include "opt/scalars.h"
+#include "opt/weight_storage.h"
 #include "plan/state.h"
 #include "runtime/processors.h"
 #include "support/error.h"
@@ -33,6 +34,7 @@ struct Pass {
 
 /// The passes for a CPU, in order. Some run again because decomposing gives them new work.
 constexpr Pass kCpuPasses[] = {
+    {"narrow-weights", keep_weights_narrow, "f32"},
     {"integers", use_integer_products},
     {"fold", fold_constants},
     {"sink", sink_constants},
@@ -40,6 +42,7 @@ constexpr Pass kCpuPasses[] = {
     {"cse", eliminate_common_subexpressions},
     {"raise", raise_patterns},
     {"fold-scales", fold_scales},
+    {"fuse-norms", strip_normed_products, "f32"},
     {"winograd", use_winograd, "f32"},
     {"decompose", decompose},
     {"canonicalize", canonicalize},
@@ -63,6 +66,8 @@ bool contains(const std::vector<std::string>& names, std::string_view name) {
 void check_options(const CompileOptions& options) {
   if (!options.precision.empty() && !contains(precision_names(), options.precision))
     fail("there is no precision '{}'; the precisions are {}", options.precision, join(precision_names(), ", "));
+  if (!options.quantize.empty() && !contains(quantization_names(), options.quantize))
+    fail("there is no quantisation '{}'; the choices are {}", options.quantize, join(quantization_names(), ", "));
   if (options.backend != "cpu" && options.backend != "reference")
     fail("there is no back end '{}'; the back ends are cpu, reference", options.backend);
   for (const std::vector<std::string>* names : {&options.disabled_passes, &options.dump_after}) {
@@ -88,6 +93,7 @@ class Pipeline {
   explicit Pipeline(const CompileOptions& options) : options_(options), interpreted_(options.backend == "reference") {}
 
   Compilation run(const Graph& graph) {
+    scheme_ = scheme_named(quantization_of(graph, options_));
     result_.threads = threads_of(options_);
     if (!interpreted_) result_.target = target_of(options_);
     if (options_.verify_passes) verify(graph);
@@ -124,7 +130,9 @@ class Pipeline {
 
   /// Runs the passes on the graph, and then on each of its blocks.
   Graph optimize(const Graph& source) {
-    Graph graph = lower_quantized(lower_complex(source));
+    Graph graph = lower_complex(source);
+    if (scheme_ != nullptr) graph = quantize_weights(std::move(graph), *scheme_);
+    graph = lower_quantized(std::move(graph));
     for (const Pass& pass : kCpuPasses) {
       if (pass.precision.empty() || pass.precision == precision_) {
         apply(pass.name, graph, pass.run);
@@ -175,6 +183,7 @@ class Pipeline {
 
   const CompileOptions& options_;
   bool interpreted_;
+  const Scheme* scheme_ = nullptr;
   ScalarSet scalars_;
   std::string precision_;
   Compilation result_;
@@ -194,9 +203,20 @@ std::vector<std::string> pass_names() {
   return names;
 }
 
+std::vector<std::string> quantization_names() {
+  std::vector<std::string> names = scheme_names();
+  names.insert(names.begin(), "none");
+  return names;
+}
+
 std::vector<std::string> target_names() { return cpu::target_names(); }
 
 Target target_of(const CompileOptions& options) { return cpu::find_target(options.target); }
+
+std::string quantization_of(const Graph& graph, const CompileOptions& options) {
+  const std::string& name = options.quantize.empty() ? graph.quantize : options.quantize;
+  return name.empty() ? "none" : name;
+}
 
 int threads_of(const CompileOptions& options) {
   if (options.threads < 0 || options.threads > kMostThreads)

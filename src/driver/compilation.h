@@ -40,6 +40,8 @@ Compilation compile_graph(const Graph& graph, const CompileOptions& options);
 /// The target and the number of threads that the options ask for.
 Target target_of(const CompileOptions& options);
 int threads_of(const CompileOptions& options);
+/// The one of `quantization_names()` that the options ask for, or else the model does.
+std::string quantization_of(const Graph& graph, const CompileOptions& options);
 
 /// The name of a kernel's function.
 std::string kernel_name(size_t number);

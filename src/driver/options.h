@@ -16,6 +16,7 @@ struct CompileOptions {
   std::string target = "native";  ///< One of `target_names()`.
   /// One of `precision_names()`, or empty for the model's own choice, which is f32 if it makes none.
   std::string precision;
+  std::string quantize;      ///< Likewise one of `quantization_names()`.
   SymbolValues dims;         ///< Named sizes that are fixed at compile time.
   bool no_fallback = false;  ///< Makes a fallback region an error.
   bool no_cache = false;     ///< Neither reads nor writes the disk cache.
@@ -40,6 +41,8 @@ std::vector<std::string> pass_names();
 inline std::vector<std::string> backend_names() { return {"cpu", "reference"}; }
 /// The names that `precision` takes.
 inline std::vector<std::string> precision_names() { return {"f32", "bf16"}; }
+/// The names that `quantize` takes.
+std::vector<std::string> quantization_names();
 /// The names that `target` takes.
 std::vector<std::string> target_names();
 

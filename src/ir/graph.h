@@ -213,6 +213,8 @@ class Graph {
 
   /// What the model asks for as the operands of its products, unless the user says otherwise: "f32" or "bf16".
   std::string precision = "f32";
+  /// Likewise the storage type for the matrices of its products.
+  std::string quantize;
 
   /// What the model calls its inner values. They keep no node live, and the passes drop them.
   std::vector<Output> names;

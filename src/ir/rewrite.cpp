@@ -31,6 +31,7 @@ Graph rewrite(const Graph& graph, const Rule& rule) {
   Rewriting rewriting{graph, {}, std::vector<NodeId>(graph.size())};
   Graph& result = rewriting.to;
   result.precision = graph.precision;
+  result.quantize = graph.quantize;
   for (const Input& input : graph.inputs()) {
     result.current_origin = graph[input.node].origin;
     rewriting.counterparts[input.node.index] =

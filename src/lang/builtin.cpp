@@ -16,7 +16,7 @@ const Table& table() {
   static const Table builtins = [] {
     Table all;
     for (const auto part : {operator_builtins, elementwise_builtins, reduction_builtins, shape_builtins,
-                            creation_builtins, indexing_builtins, linear_builtins, neural_builtins}) {
+                            creation_builtins, indexing_builtins, linear_builtins, neural_builtins, storage_builtins}) {
       for (const Builtin& builtin : part()) all.emplace(fold_name(builtin.signature.name), builtin);
     }
     Builtin repeat("repeat", "n f x arguments...", nullptr);
@@ -131,7 +131,7 @@ DType Call::dtype(std::string_view slot, DType fallback) const {
   if (!has(slot)) return fallback;
   const Element* element = (*this)[slot].get<Element>();
   if (element == nullptr) throw mismatch(slot, "an element type");
-  if (!element->storage.empty()) builder.defer(fmt::format("storage as {}", element->storage));
+  if (!element->storage.empty()) builder.defer(fmt::format("storage as {} outside a parameter", element->storage));
   return element->dtype;
 }
 

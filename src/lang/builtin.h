@@ -109,5 +109,6 @@ std::vector<Builtin> creation_builtins();
 std::vector<Builtin> indexing_builtins();
 std::vector<Builtin> linear_builtins();
 std::vector<Builtin> neural_builtins();
+std::vector<Builtin> storage_builtins();
 
 }  // namespace tenon::lang

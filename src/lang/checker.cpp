@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <set>
 #include "ir/state.h"
 #include "lang/resolve.h"
 #include "lang/sections.h"
@@ -14,6 +15,19 @@ namespace {
 
 /// After this many expansions of one graph, what is still unknown is left to checks at run time.
 constexpr int kMaxExpansions = 8;
+
+/// The names of the parameters that a product sums over the first axis of.
+std::set<std::string> right_operands(const Graph& graph, const std::vector<Parameter>& parameters) {
+  std::set<NodeId> multiplied;
+  for (int32_t index = 0; index < graph.size(); ++index) {
+    if (graph[{index}].op == Op::contract) multiplied.insert(graph[{index}].operands[1]);
+  }
+  std::set<std::string> names;
+  for (const Parameter& parameter : parameters) {
+    if (parameter.extents.size() == 2 && multiplied.contains(parameter.node)) names.insert(parameter.name);
+  }
+  return names;
+}
 
 GraphSummary summary_of(const CheckedProgram::EntryPoint& entry) {
   const Builder& builder = entry.expansion->builder;
@@ -194,20 +208,22 @@ Graph CheckedProgram::take_graph(EntryPoint& entry) {
     for (const Diagnostic& diagnostic : entry.deferred) diagnostics_.report(diagnostic);
   });
   Setup setup{setup_.overrides};
+  setup.right_operands = right_operands(entry.expansion->builder.graph, entry.expansion->parameters);
   if (options_.weights.empty()) {
     setup.seed = options_.seed;
   } else {
     setup.weights = load_weights(options_, entry.expansion->parameters, *renaming_);
   }
   if (!entry.expansion->parameters.empty()) diagnostics_.collect([&] { expand(entry, setup); });
-  const auto setting = [&](const std::string& name) {
-    return entry.settings.contains(name) ? entry.settings.at(name) : "f32";
+  const auto setting = [&](const std::string& name, const char* fallback = "f32") {
+    return entry.settings.contains(name) ? entry.settings.at(name) : fallback;
   };
   const std::string cache_type = options_.kv_cache.empty() ? setting("kv_cache") : options_.kv_cache;
   if (std::ranges::count(cache_type_names(), cache_type) == 0)
     fail("unknown type of cache '{}'; it can be {}", cache_type, enumerate(cache_type_names(), "or"));
   Graph graph = settle_states(std::move(std::exchange(entry.expansion, nullptr)->builder).finish(), cache_type);
   graph.precision = setting("precision");
+  graph.quantize = setting("quantize", "none");
   return graph;
 }
 

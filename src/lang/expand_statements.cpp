@@ -4,6 +4,7 @@
 #include "lang/expander.h"
 #include "lang/stored_weights.h"
 #include "ops/movement.h"
+#include "ops/schemes.h"
 #include "support/error.h"
 #include "support/hash.h"
 #include "support/text.h"
@@ -89,7 +90,8 @@ void Expander::assign(const Statement& statement) {
 Object Expander::initialise(const Statement& statement) {
   const Name& target = statement.targets[0];
   const bool is_param = statement.kind == Statement::Kind::param;
-  const Object model = instantiate(statement.type, nullptr);
+  std::string_view storage;
+  const Object model = instantiate(statement.type, nullptr, is_param ? &storage : nullptr);
   if (model.is<Poison>()) return Poison();
   const Type type = model.get<Value>()->type();
   const PathStep step(path_, target.text);
@@ -109,10 +111,18 @@ Object Expander::initialise(const Statement& statement) {
   }
   parameters.push_back(
       {name, type.dtype, *extents, statement.frozen, builder.depth() > 0 ? builder.site() : target.span});
+  const size_t position = parameters.size() - 1;
   const auto loaded = setup_.weights.find(name);
-  if (loaded == setup_.weights.end()) return initial_value(statement, type, name);
   builder.locate(target.span);
-  return stored_value(builder.graph, loaded->second, type.dtype);
+  Value value = loaded == setup_.weights.end() ? initial_value(statement, type, name)
+                                               : stored_value(builder.graph, loaded->second, type.dtype);
+  if (const Scheme* scheme = scheme_named(storage)) {
+    builder.locate(target.span);
+    value = setup_.right_operands.contains(name) ? transpose(stored_as(transpose(value), *scheme))
+                                                 : stored_as(value, *scheme);
+  }
+  parameters[position].node = value.id;
+  return value;
 }
 
 Value Expander::initial_value(const Statement& statement, const Type& type, const std::string& name) {

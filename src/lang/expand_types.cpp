@@ -144,7 +144,7 @@ Object Expander::conform_tensor(const Expression& type, const Object& value, con
   return tensor;
 }
 
-Object Expander::instantiate(ExpressionId type, const OpenSize& open_size) {
+Object Expander::instantiate(ExpressionId type, const OpenSize& open_size, std::string_view* storage) {
   const Span place = syntax(type).span;
   return within_type(type, [&](const Expression& written) -> Object {
     if (written.kind != Kind::index) {
@@ -153,6 +153,12 @@ Object Expander::instantiate(ExpressionId type, const OpenSize& open_size) {
     }
     const std::optional<Element> element = element_of(written);
     if (!element) return Poison();
+    if (storage != nullptr) {
+      *storage = element->storage;
+    } else if (!element->storage.empty()) {
+      builder.locate(syntax(written.parts[0]).span);
+      builder.defer(fmt::format("storage as {} outside a parameter", element->storage));
+    }
     const WrittenSizes sizes(frame_->module->syntax, written);
     if (sizes.has_leading && !frame_->leading)
       throw error_at(place, "the number of axes must be known here, so '..' will not do");
@@ -175,10 +181,6 @@ std::optional<Element> Expander::element_of(const Expression& type) {
   const Span place = syntax(type.parts[0]).span;
   const Element* element = value.get<Element>();
   if (element == nullptr) throw error_at(place, "expected an element type, such as f32, but got {}", describe(value));
-  if (!element->storage.empty()) {
-    builder.locate(place);
-    builder.defer(fmt::format("storage as {}", element->storage));
-  }
   return *element;
 }
 

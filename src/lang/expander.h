@@ -6,6 +6,7 @@
 #include <map>
 #include <unordered_map>
 
+#include <set>
 #include "lang/builtin.h"
 #include "lang/parameters.h"
 #include "lang/program.h"
@@ -18,6 +19,7 @@ struct Setup {
   std::map<const Declaration*, std::string_view> overrides;  ///< New values of constants, as the user typed them.
   std::optional<uint64_t> seed;                              ///< Without one, random initialisers draw nothing.
   std::map<std::string, StoredTensor> weights;               ///< Parameters that need no initialiser.
+  std::set<std::string> right_operands;  ///< Parameters that, if quantised, have their blocks along the first axis.
 };
 
 /// Builds one graph from a program that `resolve` has seen. What that has reported is poison here.
@@ -110,7 +112,8 @@ class Expander {
   Object conform(ExpressionId type, const Object& value, const std::string& subject, Span place);
   Object conform_tensor(const Expression& type, const Object& value, const std::string& refusal, Span place);
   /// A stand-in of the type, or poison.
-  Object instantiate(ExpressionId type, const OpenSize& open_size);
+  /// The name of a storage type goes to `storage`; without one, such a type can only be checked.
+  Object instantiate(ExpressionId type, const OpenSize& open_size, std::string_view* storage = nullptr);
   std::optional<Element> element_of(const Expression& type);
   std::optional<Size> size_of(ExpressionId id);
 

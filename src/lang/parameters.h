@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "formats/gguf.h"
+#include "ir/graph.h"
 #include "lang/program.h"
 
 namespace tenon::lang {
@@ -17,6 +18,7 @@ struct Parameter {
   Extents extents;
   bool frozen = false;
   Span place;  ///< The call that made it, or its declaration in a graph.
+  NodeId node;
 };
 
 /// The rules of the entry file's `rename` blocks, by which a file of weights calls the parameters.

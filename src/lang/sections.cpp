@@ -174,9 +174,6 @@ std::map<std::string, std::string> check_settings(const Section& section, const 
       } else {
         const Choice& choice = check_choice(setting, entry.value, module, expander);
         values[entry.key.text] = choice.name;
-        expander.builder.locate(place);
-        if (keyword == "infer" && setting.name == "quantize" && &choice != setting.choices.data())
-          expander.builder.defer(fmt::format("'{} = {}'", setting.name, choice.name));
       }
       return None();
     });

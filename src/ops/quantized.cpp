@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <bit>
+#include <numeric>
 #include "ops/composite.h"
 #include "ops/elementwise.h"
 #include "ops/linear.h"
@@ -15,7 +17,28 @@ namespace {
 
 constexpr int64_t kWordBytes = 4;
 
-std::vector<int64_t> integers_of(const StripFormat& format) { return {format.bits, format.zero, format.scale_factors}; }
+std::vector<int64_t> integers_of(const StripFormat& format) {
+  return {format.bits, format.zero, format.scale_factors, format.is_exact ? 1 : 0,
+          static_cast<int64_t>(format.precision)};
+}
+
+/// The factors in the order of a node's operands.
+std::vector<Value> factors_of(const Quantized& matrix) {
+  std::vector<Value> factors = matrix.scale;
+  factors.insert(factors.end(), matrix.least.begin(), matrix.least.end());
+  if (matrix.zeros) factors.push_back(*matrix.zeros);
+  return factors;
+}
+
+Quantized assemble(const StripFormat& format, Value codes, std::span<const Value> factors) {
+  const auto rest = factors.begin() + format.scale_factors;
+  Quantized matrix{codes, format.bits, format.zero, {factors.begin(), rest}};
+  matrix.is_exact = format.is_exact;
+  matrix.precision = format.precision;
+  if (!format.is_exact) matrix.least.assign(rest, factors.end());
+  if (format.is_exact && rest != factors.end()) matrix.zeros = *rest;
+  return matrix;
+}
 
 /// `x` with its last axis split in two, of which the second is `size` long.
 Value split_last(Value x, const Size& size) {
@@ -58,16 +81,15 @@ Value unpack_plane(Value bytes, int bits) {
 /// The values of rows whose parts lie row by row.
 Value unpack_rows(const StripFormat& format, const std::vector<Value>& parts) {
   auto next = parts.begin();
-  Quantized matrix{.zero = format.zero};
+  Value codes;
   int low = 0;
   for (const int bits : format.planes()) {
-    const Value plane = unpack_plane(*next++, bits);
-    matrix.codes = low == 0 ? plane : matrix.codes | (plane << low);
+    const Value plane = next->dtype() == DType::u8 ? unpack_plane(*next, bits) : *next;
+    codes = low == 0 ? plane : codes | (plane << low);
     low += bits;
+    ++next;
   }
-  matrix.scale.assign(next, next + format.scale_factors);
-  matrix.least.assign(next + format.scale_factors, parts.end());
-  return define_dequantize(matrix);
+  return define_dequantize(assemble(format, codes, {next, parts.end()}));
 }
 
 Value rounded_by_groups(Value x) {
@@ -80,36 +102,58 @@ Value rounded_by_groups(Value x) {
 
 std::vector<int> StripFormat::planes() const {
   std::vector<int> widths;
-  for (int width = 8; width > 0; width /= 2) {
+  for (int width = 32; width > 0; width /= 2) {
     if ((bits & width) != 0) widths.push_back(width);
   }
   return widths;
 }
 
 StripFormat format_of(const Node& node) {
-  return {static_cast<int>(node.integers[0]), static_cast<int>(node.integers[1]), static_cast<int>(node.integers[2])};
+  return {static_cast<int>(node.integers[0]), static_cast<int>(node.integers[1]), static_cast<int>(node.integers[2]),
+          node.integers[3] != 0, static_cast<DType>(node.integers[4])};
 }
 
 Quantized matrix_of(const Node& node, const std::vector<Value>& operands) {
-  const StripFormat format = format_of(node);
-  const auto least = operands.begin() + 1 + format.scale_factors;
-  return {operands[0], format.bits, format.zero, {operands.begin() + 1, least}, {least, operands.end()}};
+  return assemble(format_of(node), operands[0], std::span(operands).subspan(1));
 }
 
 Value dequantize(const Quantized& matrix) {
-  expect(matrix.codes.dtype() == DType::u8 && matrix.codes.rank() == 2, "codes are a matrix of bytes");
-  expect(matrix.bits >= 1 && matrix.bits <= 8 && !matrix.scale.empty(), "codes fit a byte and have a scale");
-  std::vector<Value> operands = {matrix.codes};
-  for (const std::vector<Value>* factors : {&matrix.scale, &matrix.least})
-    operands.insert(operands.end(), factors->begin(), factors->end());
-  const StripFormat format{matrix.bits, matrix.zero, static_cast<int>(matrix.scale.size())};
+  const bool is_whole = matrix.codes.dtype() == DType::u8;
+  expect(matrix.codes.rank() == 2 && matrix.bits >= 1 && matrix.bits <= 8, "codes are a matrix, and fit a byte");
+  expect(matrix.is_exact ? matrix.least.empty() && std::has_single_bit(static_cast<unsigned>(matrix.bits))
+                         : is_whole && !matrix.scale.empty(),
+         "the parts suit the kind of product");
+  std::vector<Value> operands = factors_of(matrix);
+  // A product in integers takes the zeros off as a least.
+  if (matrix.zeros && !matrix.is_exact) operands.insert(operands.end(), matrix.scale.begin(), matrix.scale.end());
+  operands.insert(operands.begin(), matrix.codes);
+  const StripFormat format{is_whole ? matrix.bits : bits_of(matrix.codes.dtype()), matrix.zero,
+                           static_cast<int>(matrix.scale.size()), matrix.is_exact, matrix.precision};
   return call({.composite = Composite::dequantize, .integers = integers_of(format)}, operands);
+}
+
+Value dequantize(Quantized matrix, int64_t block) {
+  const int64_t length = matrix.codes.size(1).offset();
+  if (block >= length) block = round_up(length, kGroupSize).offset();
+  const Size whole = round_up(length, std::lcm(block, kGroupSize));
+  const auto extend = [](Value& part, const Size& size) {
+    part = pad(part, {0, 0}, {0, size - part.size(1)}, {part.dtype(), 0});
+  };
+  extend(matrix.codes, whole);
+  for (std::vector<Value>* factors : {&matrix.scale, &matrix.least}) {
+    for (Value& factor : *factors) extend(factor, floor_div(whole, block));
+  }
+  if (matrix.zeros) extend(*matrix.zeros, floor_div(whole, block));
+  return slice(dequantize(matrix), 1, {.count = length});
 }
 
 Value define_dequantize(const Quantized& matrix) {
   const Size& length = matrix.codes.size(-1);
-  const Value scaled = (cast(matrix.codes, DType::f32) - matrix.zero) * spread(matrix.scale, length);
-  return matrix.least.empty() ? scaled : scaled - spread(matrix.least, length);
+  Value value = cast(matrix.codes, DType::f32);
+  if (matrix.zero != 0) value = value - matrix.zero;
+  if (matrix.zeros) value = value - spread({*matrix.zeros}, length);
+  if (!matrix.scale.empty()) value = widen(cast(value * spread(matrix.scale, length), matrix.precision));
+  return matrix.least.empty() ? value : value - spread(matrix.least, length);
 }
 
 bool fits_strips(const Quantized& matrix) {
@@ -119,21 +163,20 @@ bool fits_strips(const Quantized& matrix) {
     return factor.size(0) == matrix.codes.size(0) && (block == kGroupSize / 2 || mod(block, kGroupSize) == 0);
   };
   return extents && (*extents)[0] > 0 && (*extents)[1] > 0 && (*extents)[1] % kGroupSize == 0 &&
-         std::ranges::all_of(matrix.scale, fits) && std::ranges::all_of(matrix.least, fits);
+         std::ranges::all_of(factors_of(matrix), fits);
 }
 
 std::vector<Part> parts_of(const Quantized& matrix) {
   std::vector<Part> parts;
   int low = 0;
   for (const int bits : StripFormat{matrix.bits}.planes()) {
-    parts.push_back({pack_plane(matrix.codes, bits, low), kWordBytes});
+    parts.push_back(matrix.codes.dtype() == DType::u8 ? Part{pack_plane(matrix.codes, bits, low), kWordBytes}
+                                                      : Part{matrix.codes});
     low += bits;
   }
-  for (const std::vector<Value>* factors : {&matrix.scale, &matrix.least}) {
-    for (const Value& factor : *factors) {
-      const bool is_compact = size_of(factor.dtype()) <= 2 && !is_small(factor.dtype());
-      parts.push_back({is_compact ? factor : cast(factor, DType::f32)});
-    }
+  for (const Value& factor : factors_of(matrix)) {
+    const bool is_compact = size_of(factor.dtype()) <= 2 && !is_small(factor.dtype());
+    parts.push_back({is_compact ? factor : cast(factor, DType::f32)});
   }
   return parts;
 }
@@ -169,7 +212,8 @@ Value define_quantized_contract(const Node& node, const std::vector<Value>& oper
   std::vector<Value> rows;
   for (const Value& part : std::span(operands).subspan(1))
     rows.push_back(slice(merge_last(merge_axes(move_axis(part, 2, 1), 0, 2)), 0, {.count = node.sizes[0]}));
-  return contract(rounded_by_groups(operands[0]), transpose(unpack_rows(format_of(node), rows)));
+  const StripFormat format = format_of(node);
+  return contract(format.is_exact ? operands[0] : rounded_by_groups(operands[0]), transpose(unpack_rows(format, rows)));
 }
 
 }  // namespace tenon

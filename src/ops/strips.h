@@ -2,7 +2,7 @@
 //
 // The codes are split into planes of 8, 4, 2 or 1 bits, the lowest bits first. In a plane of b bits, a group of 32
 // codes is 4b bytes, and field t of byte y holds code 4bt + y. So a shift and a mask give four neighbouring codes as
-// bytes.
+// bytes. Floats are one plane of whole elements.
 #pragma once
 
 #include <vector>
@@ -16,11 +16,14 @@ constexpr int64_t kStripWidth = 32;
 /// The least magnitude that a group of activations is scaled by, so that its reciprocal is finite.
 constexpr double kLeastMagnitude = 0x1p-100;
 
-/// What the parts of a matrix are. They come in the order planes, factors of the scale, factors of the least.
+/// What the parts of a matrix are. They come in the order planes, factors of the scale, and factors of the least or, if
+/// it is exact, any zeros.
 struct StripFormat {
   int bits = 8;
   int zero = 0;
   int scale_factors = 1;
+  bool is_exact = false;
+  DType precision = DType::f32;
 
   /// The bits in each plane.
   std::vector<int> planes() const;
@@ -45,7 +48,8 @@ Value in_strips(Value x, int64_t unit);
 /// The rows that i64 `ids` name, none of them negative or out of range, of a matrix whose parts are in strips.
 Value take_from_strips(const StripFormat& format, const std::vector<Value>& parts, Value ids);
 
-/// x[rows..., k], rounded to 8 bits by groups, times the transpose of the first `columns` rows of such a matrix.
+/// x[rows..., k] times the transpose of the first `columns` rows of such a matrix. Unless the format is exact, x is
+/// first rounded to 8 bits by groups.
 Value quantized_contract(Value x, const StripFormat& format, const std::vector<Value>& parts, const Size& columns);
 
 /// The definitions of the two composites.

@@ -9,6 +9,7 @@
 #include "ops/prepared.h"
 #include "ops/strips.h"
 #include "opt/passes.h"
+#include "opt/weight_storage.h"
 
 namespace tenon {
 namespace {
@@ -37,11 +38,11 @@ class Lowering {
         if (!products_.contains(id)) multiply({&to, node.operands[0]}, family_of(id));
         return products_.at(id).id;
       }
-      const bool takes_rows = node.op == Op::gather && node.integers == Extents{kIndexed, node.type.rank() - 1};
-      if (const std::optional<NodeId> matrix = takes_rows ? matrix_under(graph_[id].operands[0], false) : std::nullopt;
-          matrix && is_same_along_row(graph_.operand(graph_[id], 1)) &&
-          node.shape().back() == graph_[*matrix].shape()[1])
-        return take_rows(*matrix, squeeze(slice({&to, node.operands[1]}, -1, {0, 1}), -1)).id;
+      if (const std::optional<NodeId> matrix =
+              takes_rows(graph_, graph_[id]) ? matrix_under(graph_[id].operands[0], false) : std::nullopt) {
+        const Value rows = take_rows(*matrix, squeeze(slice({&to, node.operands[1]}, -1, {0, 1}), -1));
+        return slice(rows, -1, {.count = node.shape().back()}).id;
+      }
       if (!is_stripped(id)) return to.add(node);
       return take_from_strips(format_of(node), parts(to, id), iota(to, {node.shape()[0]}, 0)).id;
     });
@@ -56,23 +57,23 @@ class Lowering {
     return fits_strips(matrix_of(graph_[id], operands));
   }
 
-  /// The quantised matrix that `id` is, or with `transposed` is the transpose of.
+  /// The quantised matrix that `id` is, or with `transposed` is the transpose of. Its rows may be cut short.
   std::optional<NodeId> matrix_under(NodeId id, bool transposed) const {
     const auto changes_nothing = [&](const Node& node) {
       return node.op == Op::reshape && graph_.operand(node).type == node.type;
     };
     for (; graph_[id].op == Op::transpose || changes_nothing(graph_[id]); id = graph_[id].operands[0])
       transposed ^= graph_[id].op == Op::transpose && graph_[id].integers[0] != 0;
+    if (const Node& node = graph_[id]; node.op == Op::slice && node.sizes == Shape{0, 0} &&
+                                       node.integers == Extents{1, 1} &&
+                                       node.shape()[0] == graph_.operand(node).shape()[0])
+      id = node.operands[0];
     return !transposed && is_stripped(id) ? std::optional(id) : std::nullopt;
   }
 
   std::optional<NodeId> multiplied_matrix(NodeId id) const {
     const Node& node = graph_[id];
     return node.op == Op::contract && !node.strict ? matrix_under(node.operands[1], true) : std::nullopt;
-  }
-
-  bool is_same_along_row(const Node& indices) const {
-    return indices.op == Op::broadcast && graph_.operand(indices).shape().back() == 1;
   }
 
   const std::vector<Value>& parts(Graph& to, NodeId matrix) {
@@ -129,7 +130,11 @@ class Lowering {
     }
     std::vector<Value> joined;
     for (const std::vector<Value>& piece : pieces) joined.push_back(concat(piece, 0));
-    const Value all = quantized_contract(x, format_of(graph_[*multiplied_matrix(family[0])]), joined, rows);
+    const Node& first = graph_[*multiplied_matrix(family[0])];
+    Shape after(x.rank(), 0);
+    after.back() = first.shape()[1] - x.size(-1);
+    const Value all =
+        quantized_contract(pad(x, Shape(x.rank(), 0), after, {x.dtype(), 0}), format_of(first), joined, rows);
     for (size_t member = 0; member < family.size(); ++member)
       products_[family[member]] = slice(all, -1, {starts[member], graph_[family[member]].shape().back()});
   }
@@ -143,9 +148,17 @@ class Lowering {
 
 }  // namespace
 
+bool takes_rows(const Graph& graph, const Node& node) {
+  if (node.op != Op::gather || node.integers != Extents{kIndexed, node.type.rank() - 1}) return false;
+  const Node& indices = graph.operand(node, 1);
+  return indices.op == Op::broadcast && graph.operand(indices).shape().back() == 1 &&
+         node.shape().back() == graph.operand(node).shape()[1];
+}
+
 Graph lower_quantized(Graph graph) {
   for (int32_t index = 0; index < graph.size(); ++index) {
-    if (graph[{index}].is(Composite::dequantize)) return eliminate_dead_code(Lowering(sink_constants(graph)).run());
+    if (graph[{index}].is(Composite::dequantize))
+      return eliminate_dead_code(Lowering(eliminate_common_subexpressions(sink_constants(graph))).run());
   }
   return graph;
 }

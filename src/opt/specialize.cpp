@@ -63,6 +63,7 @@ Graph specialize(const Graph& graph, const Assumptions& assumptions) {
   // Inputs and requirements change here, which `rewrite` keeps, and every node keeps its position.
   Graph result;
   result.precision = graph.precision;
+  result.quantize = graph.quantize;
   for (const Requirement& requirement : graph.requirements()) result.require(substitute(requirement, replacement));
   for (int32_t index = 0; index < graph.size(); ++index) {
     Node node = assumptions.symbols.empty() ? graph[{index}] : substitute(graph[{index}], replacement);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include "ops/strips.h"
 
 namespace tenon {
 namespace {
@@ -60,7 +61,9 @@ std::vector<NodeId> joined_sibling(const Graph& graph, const std::vector<std::ve
   const auto is_map = [&](NodeId id) { return graph[id].op == Op::map; };
   const std::set<NodeId> maps(run.begin() + 1, std::find_if_not(run.begin() + 1, run.end(), is_map));
   for (const NodeId sibling : users[anchor.operands[0].index]) {
-    if (!graph[sibling].is(Composite::quantized_contract) || graph[sibling].type != anchor.type) continue;
+    if (!graph[sibling].is(Composite::quantized_contract) || graph[sibling].type != anchor.type ||
+        format_of(graph[sibling]).is_exact != format_of(anchor).is_exact)
+      continue;
     std::set<NodeId> reached = {sibling};
     bool joins = true;
     for (auto next = reached.begin(); joins && next != reached.end(); ++next) {

@@ -213,10 +213,10 @@ def test_matmul_bnb4(kind):
 
 
 def test_matmul_nbits_is_its_plain_form():
-    levels, scales = integers(np.uint8, 32, 64, high=15), noise(32, 4)
+    levels, scales = integers(np.uint8, 96, 64, high=15), noise(96, 4)
     x = Free(noise(5, 64), "rows")
-    operands = [x, packed(levels, 4).reshape(32, 4, 8), scales]
-    model, feeds = single_node("MatMulNBits", operands, K=64, N=32, block_size=16, accuracy_level=4)
+    operands = [x, packed(levels, 4).reshape(96, 4, 8), scales]
+    model, feeds = single_node("MatMulNBits", operands, K=64, N=96, block_size=16, accuracy_level=1)
     text = "(float[rows,64] in0) => (out0) { w = DequantizeLinear<axis=0, block_size=16>(q, s) out0 = MatMul(in0, w) }"
     plain = tenon.compile(model_of(text, q=(levels.T.astype(np.int8) - 8).astype(ml_dtypes.int4), s=scales.T))
     fused = tenon.compile(model)

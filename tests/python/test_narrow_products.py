@@ -225,7 +225,7 @@ def test_weights_of_16_bits_are_packed_at_load(name, dtype, precision):
     x, weights = (np.round(noise(*shape) * 2).astype(dtype) for shape in [(7, 101), (90, 101)])
     model = model_of(f"({name}[7, 101] x) => ({name}[7, 90] y) {{ y = Gemm<transB=1>(x, w) }}", w=weights)
     compiled = tenon.compile(model, precision=precision)
-    assert generators_of(compiled) == ["contraction"]
+    assert generators_of(compiled) == ["contraction" if precision == "bf16" else "quantized"]
     wanted = (x.astype(np.float32) @ weights.astype(np.float32).T).astype(dtype)
     assert compiled.run({"x": x})["y"].tobytes() == wanted.tobytes()
 

@@ -23,6 +23,8 @@ kernel::Kernel generate_sort(const Unit& unit, const Target& target);
 kernel::Kernel generate_contraction(const Unit& unit, const Target& target);
 /// The same with a quantised matrix, or two whose products the epilogue joins.
 kernel::Kernel generate_quantized(const Unit& unit, const Target& target);
+/// The same where the matrices are exact, and the products are taken in f32.
+kernel::Kernel generate_exact(const Unit& unit, const Target& target);
 /// Attention in blocks of keys with a running softmax, and its epilogue.
 kernel::Kernel generate_attention(const Unit& unit, const Target& target);
 

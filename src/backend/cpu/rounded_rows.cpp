@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "plan/rows.h"
+#include "backend/cpu/row_reader.h"
 
 namespace tenon::cpu {
 
@@ -32,25 +32,11 @@ Reg RoundedRows::place(Reg array, const Size& row, const Size& group, int runs, 
 }
 
 void RoundedRows::stage(const Size& row, const Size& source) {
-  const std::span<const Size> shape = graph_[id_].shape();
-  const Position start = unflatten(source, Shape(shape.begin(), shape.end() - 1));
-  Supplied supplied;
-  const auto read = [&](NodeId id, const Lanes& at) {
-    Position position = start;
-    position.push_back(at.position);
-    return k_.splat(Body(k_, graph_, at, supplied).evaluate(id, position), at.count);
-  };
-  for (int32_t index = 0; index <= id_.index; ++index) {
-    const Node& node = graph_[{index}];
-    if (!is_row_reduction(node)) continue;
-    const Reg total = reduce_row(k_, node.function, node.type.dtype, graph_.operand(node).shape().back(), lanes_,
-                                 [&](const Lanes& at) { return read(node.operands[0], at); });
-    supplied[{index}] = [total](const Access&, const Position&) { return total; };
-  }
+  const RowReader reader(k_, graph_, id_, source, lanes_);
   k_.for_each(groups_, [&](const Size& group) {
     Regs values;
     for (int first = 0; first < kGroupSize; first += lanes_)
-      values.push_back(read(id_, {k_.index(k_.value(group * kGroupSize + first), shape.back()), lanes_}));
+      values.push_back(reader.read({k_.index(k_.value(group * kGroupSize + first), groups_ * kGroupSize), lanes_}));
     round_group(row, group, values);
   });
 }

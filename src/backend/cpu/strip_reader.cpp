@@ -50,8 +50,8 @@ Reg StripReader::codes(const Size& strip, const Size& group, int word, int colum
   return biased(k_, target_, format_.bits, k_.convert(Function::bitcast, total, DType::i32));
 }
 
-Reg StripReader::product_of(const std::vector<const Node*>& factors, const Size& strip, const Size& group, int run,
-                            int column) const {
+Reg StripReader::product_of(const std::vector<const Node*>& factors, const Size& strip, const Size& group,
+                            const Size& run, int column) const {
   Reg total;
   for (const Node* factor : factors) {
     const int64_t blocks = units_of(*factor);
@@ -63,11 +63,11 @@ Reg StripReader::product_of(const std::vector<const Node*>& factors, const Size&
   return total;
 }
 
-Reg StripReader::scale(const Size& strip, const Size& group, int run, int column) const {
+Reg StripReader::scale(const Size& strip, const Size& group, const Size& run, int column) const {
   return product_of(scale_, strip, group, run, column);
 }
 
-Reg StripReader::least(const Size& strip, const Size& group, int run, int column) const {
+Reg StripReader::least(const Size& strip, const Size& group, const Size& run, int column) const {
   return product_of(least_, strip, group, run, column);
 }
 

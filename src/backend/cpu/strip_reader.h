@@ -24,14 +24,14 @@ class StripReader {
 
   /// Word number `word` of a group, as `ByteSums` takes it.
   kernel::Reg codes(const Size& strip, const Size& group, int word, int column) const;
-  kernel::Reg scale(const Size& strip, const Size& group, int run, int column) const;
-  kernel::Reg least(const Size& strip, const Size& group, int run, int column) const;
+  kernel::Reg scale(const Size& strip, const Size& group, const Size& run, int column) const;
+  kernel::Reg least(const Size& strip, const Size& group, const Size& run, int column) const;
 
   /// Asks for the memory of the group that lies `distance` groups after this one, in this strip or a later one.
   void prefetch(const Size& strip, const Size& group, const Size& distance) const;
 
  private:
-  kernel::Reg product_of(const std::vector<const Node*>& factors, const Size& strip, const Size& group, int run,
+  kernel::Reg product_of(const std::vector<const Node*>& factors, const Size& strip, const Size& group, const Size& run,
                          int column) const;
 
   kernel::Builder& k_;

@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 
+#include <limits>
 #include <tuple>
 #include "driver/compare/replay.h"
 #include "driver/compilation.h"
@@ -41,7 +42,11 @@ class Comparer {
  public:
   Comparer(const std::vector<Trace>& traces, const CompileOptions& options, const CompareOptions& criteria, int threads)
       : traces_(traces), options_(options), criteria_(criteria), threads_(threads) {
+    if (const std::string name = quantization_of(*traces[0].graph, options); name != "none")
+      result_.quantization = name;
     result_.tolerance = {criteria.relative.value_or(default_relative(traces)), criteria.absolute};
+    if (!result_.quantization.empty() && !criteria.relative)
+      result_.tolerance = {0, std::numeric_limits<double>::max()};
     result_.is_against_saved = criteria.saved.has_value();
     if (!criteria.saved) return;
     for (const auto& [name, tensor] : *criteria.saved) unmatched_[name] = as_pairs(tensor);

@@ -67,6 +67,7 @@ struct Birth {
 struct Comparison {
   Tolerance tolerance;
   bool is_against_saved = false;
+  std::string quantization;  ///< Of the compiled side, if any. Then by default no finite error is a difference.
   std::vector<ComparedValue> values;  ///< In the model's order.
   std::vector<ComparedValue> outputs;
   std::optional<Difference> difference;

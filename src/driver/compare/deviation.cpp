@@ -61,7 +61,8 @@ Deviation deviation_of(const Tensor& actual, const Tensor& expected, const Toler
   if (actual.extents() != expected.extents()) {
     return {kInfinity, kInfinity, std::max<int64_t>(actual.count(), 1),
             fmt::format("it is {}, not {}", describe(actual.dtype(), actual.extents()),
-                        describe(expected.dtype(), expected.extents()))};
+                        describe(expected.dtype(), expected.extents())),
+            kInfinity};
   }
   const bool same_type = actual.dtype() == expected.dtype();
   if (same_type && bytes_of(actual) == bytes_of(expected)) return {};
@@ -73,11 +74,15 @@ Deviation deviation_of(const Tensor& actual, const Tensor& expected, const Toler
   Deviation result;
   int64_t worst = 0;
   double worst_error = -1;
+  double squared_errors = 0;
+  double squares = 0;
   for (int64_t position = 0, count = actual.count(); position < count; ++position) {
     double error = error_of(found[position], wanted[position]);
     // A double cannot tell all integers of 64 bits apart.
     if (error == 0 && whole && same_type && actual.at(position) != expected.at(position)) error = 1;
+    if (std::isfinite(wanted[position])) squares += wanted[position] * wanted[position];
     if (error == 0) continue;
+    squared_errors += error * error;
     const double scale = std::isfinite(wanted[position]) ? std::max(std::abs(wanted[position]), median) : 0;
     const double relative = scale > 0 ? error / scale : error;
     result.absolute = std::max(result.absolute, error);
@@ -87,6 +92,7 @@ Deviation deviation_of(const Tensor& actual, const Tensor& expected, const Toler
     if (relative > worst_error) worst = position;
     worst_error = std::max(worst_error, relative);
   }
+  result.rms = std::sqrt(squares > 0 ? squared_errors / squares : squared_errors);
   if (!result.is_within()) {
     result.worst = fmt::format("at {} it is {}, not {}", position_text(worst, actual.extents()),
                                to_string(actual.at(worst)), to_string(expected.at(worst)));

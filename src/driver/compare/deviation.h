@@ -22,6 +22,8 @@ struct Deviation {
   int64_t outside = 0;  ///< Elements that pass the tolerance. With other sizes, it is at least 1.
   std::string worst;    ///< The worst of those in words, or how the sizes differ.
 
+  double rms = 0;  ///< The root mean square of the errors, over that of the expected elements.
+
   bool is_within() const { return outside == 0; }
 };
 

@@ -6,11 +6,15 @@
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
 #include "ops/linear.h"
+#include "ops/quantized.h"
 #include "ops/small_types.h"
 #include "support/error.h"
 
 namespace tenon::onnx {
 namespace {
+
+/// The `accuracy_level` that lets the first input be rounded to 8 bits.
+constexpr int64_t kInt8Accuracy = 4;
 
 int packed_bits(Call& call) {
   const int64_t bits = call.integer("bits", 4);
@@ -26,7 +30,7 @@ Value unpacked(Value bytes, int bits, const Size& count) {
   return slice(all, -1, {0, count});
 }
 
-/// The weights of MatMulNBits as floats, with a row for each input feature.
+/// The weights of MatMulNBits as floats, with a row for each output feature.
 Value block_weights(Call& call) {
   const Size depth = positive_integer(call, "K");
   const Size columns = positive_integer(call, "N");
@@ -34,34 +38,27 @@ Value block_weights(Call& call) {
   const int bits = packed_bits(call);
   const Size blocks = ceil_div(depth, block);
   const auto packed = [&](size_t position, const Size& stored, const Size& count) {
-    return transpose(unpacked(reshape(call.input(position), {columns, ceil_div(stored * bits, 8)}), bits, count));
+    return unpacked(reshape(call.input(position), {columns, ceil_div(stored * bits, 8)}), bits, count);
   };
-  const auto floats = [&](size_t position) { return transpose(reshape(call.floats(position), {columns, blocks})); };
-  const Value levels = packed(1, blocks * block, depth);
-  const Value scales = floats(2);
-  Value zeros = fill(call.graph(), Scalar::of(DType::u8, 1 << (bits - 1)), scales.shape());
-  if (call.has(3)) zeros = is_float(call.input(3).dtype()) ? floats(3) : packed(3, blocks, blocks);
-  if (!call.has(4) && zeros.dtype() == DType::u8) {
-    return standard(call, "DequantizeLinear", {levels, scales, zeros},
-                    {integer_attribute("axis", 0), integer_attribute("block_size", block)});
-  }
-  // DequantizeLinear has no form for zero points that are fractions, nor for groups that are scattered.
-  Value groups = iota(call.graph(), {depth}, 0) / size_value(call.graph(), block);
-  if (call.has(4)) {
-    groups = input_of_rank(call, 4, 1);
-    call.graph().require({depth, Relation::at_most, groups.size(0), "there are {0} features, but {1} group indices"});
-    groups = slice(groups, 0, {0, depth});
-  }
-  const DType wide = widen(scales).dtype();
-  return (cast(levels, wide) - take(cast(zeros, wide), groups, 0)) * take(widen(scales), groups, 0);
+  const auto floats = [&](size_t position) { return reshape(call.floats(position), {columns, blocks}); };
+  Quantized matrix{packed(1, blocks * block, depth), bits, call.has(3) ? 0 : 1 << (bits - 1), {floats(2)}};
+  if (call.has(3)) matrix.zeros = is_float(call.input(3).dtype()) ? floats(3) : packed(3, blocks, blocks);
+  // The other levels permit floats of 16 bits, which would be no faster.
+  matrix.is_exact = call.integer("accuracy_level", 0) != kInt8Accuracy;
+  if (!call.has(4)) return dequantize(matrix, block);
+
+  const Value given = input_of_rank(call, 4, 1);
+  call.graph().require({depth, Relation::at_most, given.size(0), "there are {0} features, but {1} group indices"});
+  const Value groups = slice(given, 0, {0, depth});
+  const auto scattered = [&](Value factor) { return take(cast(factor, DType::f32), groups, 1); };
+  const Value levels = cast(matrix.codes, DType::f32);
+  return (matrix.zeros ? levels - scattered(*matrix.zeros) : levels - matrix.zero) * scattered(matrix.scale[0]);
 }
 
 Value block_matmul(Call& call) {
-  // The accuracy level only permits rounding the first input, which stays as it is.
-  call.ignore({"accuracy_level"});
   require_default(call, "weight_prepacked", 0);
   const Value x = widen(call.floats());
-  return cast(plus_input(call, matmul(x, cast(block_weights(call), x.dtype())), 5), call.input().dtype());
+  return cast(plus_input(call, matmul(x, transpose(cast(block_weights(call), x.dtype()))), 5), call.input().dtype());
 }
 
 /// The numbers that the codes of bitsandbytes' two types of 4 bits stand for: FP4, then NF4.
