@@ -28,6 +28,7 @@ WINDOW = 512  # Of perplexity, of which the second half counts, as in llama.cpp'
 TEXT = Path("/usr/share/common-licenses/GPL-3")
 PERPLEXITY_TOLERANCE = 0.01
 SETTINGS: list[dict[str, str]] = [{}, *({"kv_cache": kind} for kind in ("f16", "int8", "int4"))]
+SETTINGS += [{"quantize": kind} for kind in ("int8", "fp8", "int4", "int2", "ternary")]
 
 
 @functools.cache
