@@ -187,6 +187,7 @@ Constants rotary_from_gguf(const Settings& model, const GgufFile& file) {
 
 Checkpoint from_gguf(const std::string& path, const GgufFile& file) {
   const Json metadata = Json::parse(file.metadata);
+  if (!metadata.contains("general.architecture")) fail("it is a GGUF file that names no architecture");
   const std::string architecture = Settings(metadata).word("general.architecture");
   check_architecture(architecture, {"gpt2", "llama", "qwen2"});
   const Settings model(metadata, architecture + ".");

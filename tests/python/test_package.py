@@ -77,7 +77,7 @@ def test_the_module_exports_only_its_entry_point():
 def test_the_module_needs_nothing_that_came_with_llvm():
     needed = set(re.findall(r"NEEDED\s+lib([\w+-]+)", output_of("objdump", "--private-headers", _core.__file__)))
     assert "c" in needed
-    assert needed <= {"c", "m", "gcc_s", "stdc++", "z", "zstd", "fmt", "zip", "edit"}
+    assert needed <= {"c", "m", "gcc_s", "stdc++", "z", "zstd", "fmt", "zip", "edit", "re2"}
 
 
 @pytest.mark.usefixtures("plain_build")

@@ -25,8 +25,9 @@ class StagedProducts {
 
   void stage() const {
     work_.has_keys_along_rows ? copy_keys() : transpose_keys();
-    work_.stage(kValues, work_.block, value_depth(work_.block.length),
-                [&](const Size& row, const Size& column) { return in_panels(k_, value_panels_, kKeyBlock, row, column); });
+    work_.stage(kValues, work_.block, value_depth(work_.block.length), [&](const Size& row, const Size& column) {
+      return in_panels(k_, value_panels_, kKeyBlock, row, column);
+    });
   }
 
   void multiply_keys() const {
@@ -73,7 +74,9 @@ class StagedProducts {
 
   void copy_keys() const {
     k_.for_each(work_.features, [&](const Size& feature) {
-      const auto place = [&](const Size& key) { return in_panels(k_, key_panels_, work_.feature_stride, feature, key); };
+      const auto place = [&](const Size& key) {
+        return in_panels(k_, key_panels_, work_.feature_stride, feature, key);
+      };
       // What lies past the last key is multiplied too, and a subnormal there would be slow.
       k_.store(place(round_up(work_.block.length, key_tile_) - work_.lanes), k_.constant(DType::f32, 0, work_.lanes));
       for_vectors(k_, work_.block, work_.lanes, [&](const Lanes& at) {
