@@ -23,16 +23,17 @@ target_include_directories(tenon_support PRIVATE ${XXHASH_INCLUDE_DIR})
 tenon_layer(ir tenon_support)
 tenon_layer(ops tenon_ir)
 tenon_layer(reference tenon_ops)
+tenon_layer(autodiff tenon_ops)
 
 tenon_layer(formats tenon_ir)
 target_include_directories(tenon_formats PRIVATE ${ZIP_INCLUDE_DIR})
 target_link_libraries(tenon_formats PRIVATE ${ZIP_LIBRARY} nlohmann_json::nlohmann_json)
 
-tenon_layer(onnx tenon_ops tenon_formats)
+tenon_layer(onnx tenon_autodiff tenon_formats)
 target_include_directories(tenon_onnx PRIVATE ${PROTOZERO_INCLUDE_DIR} ${RE2_INCLUDE_DIR})
 target_link_libraries(tenon_onnx PRIVATE ${RE2_LIBRARY})
 
-tenon_layer(lang tenon_ops tenon_formats)
+tenon_layer(lang tenon_autodiff tenon_formats)
 include(${PROJECT_SOURCE_DIR}/cmake/standard_library.cmake)
 tenon_embed_standard_library(tenon_lang)
 # Its many small files instantiate the same templates, so they compile several times faster in batches.

@@ -6,6 +6,7 @@
 
 #include "backend/cpu/generators.h"
 #include "backend/cpu/targets.h"
+#include "driver/backends.h"
 #include "driver/float_mode.h"
 #include "ir/block.h"
 #include "ir/print.h"
@@ -26,35 +27,7 @@ namespace {
 
 constexpr int kMostThreads = 1024;
 
-struct Pass {
-  std::string_view name;
-  Graph (*run)(const Graph&);
-  std::string_view precision;  ///< The only one that it is for, if any.
-};
-
-/// The passes for a CPU, in order. Some run again because decomposing gives them new work.
-constexpr Pass kCpuPasses[] = {
-    {"narrow-weights", keep_weights_narrow, "f32"},
-    {"integers", use_integer_products},
-    {"fold", fold_constants},
-    {"sink", sink_constants},
-    {"canonicalize", canonicalize},
-    {"cse", eliminate_common_subexpressions},
-    {"raise", raise_patterns},
-    {"fold-scales", fold_scales},
-    {"fuse-norms", strip_normed_products, "f32"},
-    {"winograd", use_winograd, "f32"},
-    {"decompose", decompose},
-    {"canonicalize", canonicalize},
-    {"layout", choose_layouts},
-    {"fold", fold_constants},
-    {"cse", eliminate_common_subexpressions},
-    {"bf16", use_bf16_products, "bf16"},
-    {"pack", pack_operands},
-    {"merge-siblings", merge_siblings},
-    {"dead-code", eliminate_dead_code},
-};
-/// The stages after them that can be switched off in the same way.
+/// The stages after a back end's passes that can be switched off in the same way.
 constexpr std::string_view kLiftScalars = "lift-scalars";
 constexpr std::string_view kFuse = "fuse";
 constexpr std::string_view kReuseMemory = "reuse-memory";
@@ -68,8 +41,6 @@ void check_options(const CompileOptions& options) {
     fail("there is no precision '{}'; the precisions are {}", options.precision, join(precision_names(), ", "));
   if (!options.quantize.empty() && !contains(quantization_names(), options.quantize))
     fail("there is no quantisation '{}'; the choices are {}", options.quantize, join(quantization_names(), ", "));
-  if (options.backend != "cpu" && options.backend != "reference")
-    fail("there is no back end '{}'; the back ends are cpu, reference", options.backend);
   for (const std::vector<std::string>* names : {&options.disabled_passes, &options.dump_after}) {
     for (const std::string& name : *names) {
       if (!contains(pass_names(), name))
@@ -90,7 +61,8 @@ std::string print_parameters(const Schedule& schedule) {
 
 class Pipeline {
  public:
-  explicit Pipeline(const CompileOptions& options) : options_(options), interpreted_(options.backend == "reference") {}
+  explicit Pipeline(const CompileOptions& options)
+      : options_(options), backend_(backend_of(options)), interpreted_(backend_.fusion == Fusion::interpreted) {}
 
   Compilation run(const Graph& graph) {
     scheme_ = scheme_named(quantization_of(graph, options_));
@@ -133,7 +105,7 @@ class Pipeline {
     Graph graph = lower_complex(source);
     if (scheme_ != nullptr) graph = quantize_weights(std::move(graph), *scheme_);
     graph = lower_quantized(std::move(graph));
-    for (const Pass& pass : kCpuPasses) {
+    for (const Pass& pass : backend_.passes) {
       if (pass.precision.empty() || pass.precision == precision_) {
         apply(pass.name, graph, pass.run);
       } else {
@@ -150,7 +122,7 @@ class Pipeline {
   /// The steps of a graph whose first `separate` outputs each need memory of their own.
   Schedule schedule(Graph graph, size_t separate) {
     separate_outputs(graph, separate);
-    const Fusion fusion = interpreted_ ? Fusion::interpreted : enabled(kFuse) ? Fusion::full : Fusion::views_only;
+    const Fusion fusion = interpreted_ || enabled(kFuse) ? backend_.fusion : Fusion::views_only;
     Schedule result;
     timed(result_.timings, kFuse, [&] {
       for (const Group& group : fuse(graph, fusion)) {
@@ -182,6 +154,7 @@ class Pipeline {
   }
 
   const CompileOptions& options_;
+  const Backend& backend_;
   bool interpreted_;
   const Scheme* scheme_ = nullptr;
   ScalarSet scalars_;
@@ -193,8 +166,10 @@ class Pipeline {
 
 std::vector<std::string> pass_names() {
   std::vector<std::string> names;
-  for (const Pass& pass : kCpuPasses) {
-    if (!contains(names, pass.name)) names.emplace_back(pass.name);
+  for (const Backend& backend : backends()) {
+    for (const Pass& pass : backend.passes) {
+      if (!contains(names, pass.name)) names.emplace_back(pass.name);
+    }
   }
   names.emplace_back(kLiftScalars);
   names.emplace_back(kFuse);

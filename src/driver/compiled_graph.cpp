@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
+#include "driver/backends.h"
 #include "support/error.h"
 
 namespace tenon {
@@ -68,7 +69,8 @@ CompiledGraph::CompiledGraph(const Graph& graph, const CompileOptions& options, 
 
 std::shared_ptr<const Executable> CompiledGraph::compile(const Graph& graph, const Assumptions& assumptions) const {
   const auto start = std::chrono::steady_clock::now();
-  auto result = std::make_shared<const Executable>(specialize(graph, assumptions), options_, commons_);
+  std::shared_ptr<const Executable> result =
+      backend_of(options_).load(specialize(graph, assumptions), options_, commons_);
   commons_.costs.seconds += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   return result;
 }

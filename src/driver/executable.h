@@ -1,21 +1,14 @@
 // One compilation, loaded into this process.
 #pragma once
 
-#include <memory>
-#include <optional>
+#include <atomic>
 #include <span>
 #include <vector>
 
-#include <atomic>
-#include "backend/cpu/llvm/loaded_code.h"
-#include "driver/hosted_run.h"
-#include "driver/options.h"
-#include "driver/trace.h"
+#include "driver/run_options.h"
 #include "driver/weight_store.h"
 
 namespace tenon {
-
-class Specializer;
 
 /// What compiling has cost a model so far.
 struct Costs {
@@ -36,23 +29,11 @@ struct Commons {
 /// A plan with its code, weights and threads.
 class Executable {
  public:
-  Executable(const Graph& graph, const CompileOptions& options, Commons& commons);
-  ~Executable();
+  virtual ~Executable() = default;
 
-  const PlanSummary& summary() const { return *hosting_.summary; }
-
+  virtual const PlanSummary& summary() const = 0;
   /// The outputs for one tensor of the right element type for each of the graph's inputs.
-  std::vector<Tensor> run(std::span<const Tensor* const> inputs, const RunOptions& options) const;
-
- private:
-  Hosting hosting_;
-  std::optional<Tracer> tracer_;
-  std::vector<uint64_t> plan_;
-  LoadedWeights weights_;
-  std::optional<cpu::LoadedCode> code_;
-  std::shared_ptr<runtime::Crew> crew_;
-  std::unique_ptr<runtime::Executor, void (*)(runtime::Executor*)> executor_{nullptr, runtime::tenon_destroy_executor};
-  std::unique_ptr<Specializer> specializer_;  ///< Null if no shape can get kernels of its own.
+  virtual std::vector<Tensor> run(std::span<const Tensor* const> inputs, const RunOptions& options) const = 0;
 };
 
 }  // namespace tenon

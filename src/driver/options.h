@@ -12,7 +12,7 @@ namespace tenon {
 /// How to compile a model. A value that is not understood is an `Error` that lists those that are.
 struct CompileOptions {
   int threads = 0;                ///< 0 follows the CPU affinity and the cgroup's quota.
-  std::string backend = "cpu";    ///< "cpu", or "reference" for the interpreter.
+  std::string backend = "cpu";    ///< One of `backend_names()`.
   std::string target = "native";  ///< One of `target_names()`.
   /// One of `precision_names()`, or empty for the model's own choice, which is f32 if it makes none.
   std::string precision;
@@ -22,6 +22,7 @@ struct CompileOptions {
   bool no_cache = false;     ///< Neither reads nor writes the disk cache.
   /// Lets sizes of an ONNX model's inputs differ although they have one name. A model with a branch always does.
   bool loose_sizes = false;
+  std::vector<std::string> plugins;  ///< The paths of libraries with operators and back ends.
   std::vector<std::string> disabled_passes;
   std::vector<std::string> dump_after;  ///< Passes whose result is given to `dump`.
   std::function<void(const std::string& pass, const std::string& text)> dump;
@@ -38,7 +39,7 @@ struct CompileOptions {
 /// The names that `disabled_passes` and `dump_after` take, in the order in which the passes run.
 std::vector<std::string> pass_names();
 /// The names that `backend` takes.
-inline std::vector<std::string> backend_names() { return {"cpu", "reference"}; }
+std::vector<std::string> backend_names();
 /// The names that `precision` takes.
 inline std::vector<std::string> precision_names() { return {"f32", "bf16"}; }
 /// The names that `quantize` takes.

@@ -2,6 +2,7 @@
 
 #include <iterator>
 
+#include "ir/external.h"
 #include "support/error.h"
 #include "support/hash.h"
 
@@ -16,8 +17,19 @@ uint64_t identity_of(const Requirement& requirement) {
 }  // namespace
 
 std::string locate(const Origin& origin, const std::string& message) {
-  if (!origin) return message;
+  if (!origin || origin->label.empty()) return message;
   return origin->label + ": " + message + (origin->context.empty() ? "" : "\n" + origin->context);
+}
+
+const Hints& hints_of(const Origin& origin) {
+  static const Hints kNone;
+  return origin ? origin->hints : kNone;
+}
+
+Origin with_hints(const Origin& origin, Hints hints) {
+  Source source = origin ? *origin : Source{};
+  source.hints = std::move(hints);
+  return std::make_shared<const Source>(std::move(source));
 }
 
 std::string_view name_of(Op op) {
@@ -30,19 +42,10 @@ std::string_view name_of(Op op) {
 }
 
 std::string_view name_of(Composite composite) {
-  constexpr std::string_view kNames[] = {"softmax",
-                                         "layer_norm",
-                                         "rms_norm",
-                                         "attention",
-                                         "conv",
-                                         "pack",
-                                         "packed_contract",
-                                         "winograd_input",
-                                         "winograd_filter",
-                                         "winograd_output",
-                                         "quantized_contract",
-                                         "dequantize",
-                                         "prepare"};
+  constexpr std::string_view kNames[] = {
+      "softmax",    "layer_norm",      "rms_norm",       "standardize",     "attention",       "conv",
+      "pack",       "packed_contract", "winograd_input", "winograd_filter", "winograd_output", "quantized_contract",
+      "dequantize", "prepare"};
   static_assert(std::size(kNames) == static_cast<int>(Composite::prepare) + 1);
   return kNames[static_cast<int>(composite)];
 }

@@ -19,17 +19,36 @@ namespace tenon {
 
 class Graph;
 struct Control;
+struct External;
 using NodeId = Id<struct Node>;
+
+/// What the model's author asks of some nodes.
+struct Hints {
+  bool no_grad = false;    ///< Gradients take them for constants.
+  bool recompute = false;  ///< A backward pass computes them again, so that they need not be kept.
+  bool preserve = false;   ///< They are stored, and never computed twice.
+  bool in_place = false;   ///< They overwrite an operand that nothing needs afterwards.
+  /// Not 0 in the copies that a backward pass makes, which are merged only with those of the same number.
+  int32_t replica = 0;
+  std::vector<std::string> notes;  ///< Text for the plan and for plugins.
+
+  bool operator==(const Hints&) const = default;
+};
 
 /// Where in the user's model something came from.
 struct Source {
   std::string label;    ///< Opens a message: "node 'fc1' (Gemm)" or "model.tn:4:14".
   std::string context;  ///< Lines that follow a message: the source line, and the calls that led there.
+  Hints hints;
 };
 using Origin = std::shared_ptr<const Source>;
 
 /// `message` between the origin's label and context.
 std::string locate(const Origin& origin, const std::string& message);
+/// The origin's hints, of which there are none if it is null.
+const Hints& hints_of(const Origin& origin);
+/// An origin at the same place with other hints.
+Origin with_hints(const Origin& origin, Hints hints);
 
 /// The primitives. Each comment names the operands, then the attributes of `Node` that apply.
 enum class Op : uint8_t {
@@ -61,7 +80,7 @@ enum class Op : uint8_t {
   /// that order, and as many as the result's last size. Equal elements keep their order, and NaN is the greatest.
   sort,
   call,      ///< (x...) given to `composite`.
-  external,  ///< (x...) given to `external`, which only the interpreter runs.
+  external,  ///< (x...) given to `external` (ir/external.h).
 
   // The next three are steps of the plan, not of a kernel. They have no value of their own, and hold a `Control`.
 
@@ -85,6 +104,9 @@ enum class Composite : uint8_t {
   softmax,     ///< (x) along `axis()`.
   layer_norm,  ///< (x) to zero mean and unit variance along the last axis, with `scalar` added to the variance.
   rms_norm,    ///< (x) to unit root mean square along the last axis, with `scalar` added to the mean square.
+  /// (x, gain): x to zero mean and unit variance along the axes `integers`, with `scalar` added to the variance, times
+  /// the gain, whose size along those axes is 1.
+  standardize,
   /// (q[batch..., m, d], k[batch..., n, d], v[batch..., n, e], extra[batch..., m, n]...): softmax(score) times v.
   /// `body` gives a score from a product of q and k and the extras. With `integers[0]`, a weight of NaN counts as 0.
   attention,
@@ -106,13 +128,6 @@ enum class Composite : uint8_t {
 
 std::string_view name_of(Op op);
 std::string_view name_of(Composite composite);
-
-/// A function of tensors that is not written in primitives.
-struct External {
-  std::string name;
-  /// Gives a result of `extents`. It has no effects, may be called by several threads at once, and may throw `Error`.
-  std::function<Tensor(std::span<const Tensor> operands, const Extents& extents)> compute;
-};
 
 /// One operation and the value that it gives.
 struct Node {

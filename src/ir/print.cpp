@@ -30,7 +30,8 @@ std::string elements(const Tensor& tensor) {
 }
 
 bool has_scalar(const Node& node) {
-  return node.op == Op::fill || node.op == Op::pad || node.is(Composite::layer_norm) || node.is(Composite::rms_norm);
+  return node.op == Op::fill || node.op == Op::pad || node.is(Composite::layer_norm) || node.is(Composite::rms_norm) ||
+         node.is(Composite::standardize);
 }
 
 std::string nested(const Graph& graph, PrintOptions options) {

@@ -26,6 +26,12 @@ Value define_rms_norm(Value x, Scalar epsilon) {
 
 Value define_layer_norm(Value x, Scalar epsilon) { return define_rms_norm(x - mean(x, {.keep = true}), epsilon); }
 
+Value define_standardize(const Node& node, Value x, Value gain) {
+  const Along along{node.integers, true};
+  const Value centred = x - mean(x, along);
+  return centred * (gain / sqrt(mean(centred * centred, along) + node.scalar.to_double()));
+}
+
 Value define_attention(const Node& node, const std::vector<Value>& operands) {
   std::vector<Value> arguments = {contract(operands[0], transpose(operands[1]))};
   arguments.insert(arguments.end(), operands.begin() + 3, operands.end());
@@ -118,6 +124,7 @@ Value expand(const Node& node, const std::vector<Value>& operands) {
     case Composite::softmax: return define_softmax(operands[0], node.axis());
     case Composite::layer_norm: return define_layer_norm(operands[0], node.scalar);
     case Composite::rms_norm: return define_rms_norm(operands[0], node.scalar);
+    case Composite::standardize: return define_standardize(node, operands[0], operands[1]);
     case Composite::attention: return define_attention(node, operands);
     case Composite::conv: return define_conv(operands[0], operands[1], convolution_of(node));
     case Composite::pack: return define_pack(operands[0], node.scalar.dtype);

@@ -59,6 +59,16 @@ Value log_softmax(Value x, int64_t axis) {
 Value layer_norm(Value x, double epsilon) { return norm(Composite::layer_norm, x, epsilon); }
 Value rms_norm(Value x, double epsilon) { return norm(Composite::rms_norm, x, epsilon); }
 
+Value standardize(Value x, Value gain, std::vector<int64_t> axes, double epsilon) {
+  if (!is_float(x.dtype())) fail("standardize needs floats, but got {}", to_string(x.type()));
+  const Value wide = widen(x);
+  Shape kept = x.shape();
+  for (int64_t& axis : axes) kept[axis = resolve_axis(axis, x.rank())] = 1;
+  Node node{
+      .composite = Composite::standardize, .integers = std::move(axes), .scalar = Scalar::of(wide.dtype(), epsilon)};
+  return cast(call(std::move(node), {wide, broadcast_to(cast(gain, wide.dtype()), kept)}), x.dtype());
+}
+
 Value attention(Value q, Value k, Value v, const Scoring& scoring) {
   std::vector<Value> operands = {q, k, v};
   Shape batch;

@@ -25,6 +25,9 @@ Value log_softmax(Value x, int64_t axis);
 Value layer_norm(Value x, double epsilon);
 /// Each row of `x` scaled to unit root mean square, with no gain.
 Value rms_norm(Value x, double epsilon);
+/// `x` brought to zero mean and unit variance along `axes`, times `gain`, which broadcasts along just those. It is
+/// batch norm in training.
+Value standardize(Value x, Value gain, std::vector<int64_t> axes, double epsilon);
 
 /// How attention turns the product of a query and a key into a weight.
 struct Scoring {

@@ -17,6 +17,7 @@ std::string identity_of(const Node& node) {
                                  static_cast<uint64_t>(node.type.dtype),
                                  node.scalar.bits,
                                  node.strict,
+                                 static_cast<uint64_t>(hints_of(node.origin).replica),
                                  reinterpret_cast<uintptr_t>(node.tensor.data()),
                                  reinterpret_cast<uintptr_t>(node.control.get()),
                                  reinterpret_cast<uintptr_t>(node.external.get()),

@@ -1,6 +1,7 @@
 #include "reference/interpreter.h"
 
 #include <algorithm>
+#include "ir/external.h"
 #include "ops/arithmetic.h"
 #include "ops/composite.h"
 #include "ops/math.h"

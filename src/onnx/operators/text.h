@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 
+#include "ir/external.h"
 #include "onnx/operators.h"
 
 namespace tenon::onnx {

@@ -1,20 +1,43 @@
-#include "driver/executable.h"
+#include "driver/native_executable.h"
 
 #include <functional>
+#include <optional>
 
+#include "backend/cpu/llvm/loaded_code.h"
 #include "backend/cpu/targets.h"
 #include "driver/compilation.h"
 #include "driver/crews.h"
 #include "driver/float_mode.h"
+#include "driver/hosted_run.h"
 #include "driver/kernel_code.h"
 #include "driver/specializer.h"
+#include "driver/trace.h"
 #include "ir/state.h"
 #include "plan/encode.h"
 #include "support/error.h"
 
 namespace tenon {
+namespace {
 
-Executable::Executable(const Graph& graph, const CompileOptions& options, Commons& commons) {
+class NativeExecutable final : public Executable {
+ public:
+  NativeExecutable(const Graph& graph, const CompileOptions& options, Commons& commons);
+
+  const PlanSummary& summary() const override { return *hosting_.summary; }
+  std::vector<Tensor> run(std::span<const Tensor* const> inputs, const RunOptions& options) const override;
+
+ private:
+  Hosting hosting_;
+  std::optional<Tracer> tracer_;
+  std::vector<uint64_t> plan_;
+  LoadedWeights weights_;
+  std::optional<cpu::LoadedCode> code_;
+  std::shared_ptr<runtime::Crew> crew_;
+  std::unique_ptr<runtime::Executor, void (*)(runtime::Executor*)> executor_{nullptr, runtime::tenon_destroy_executor};
+  std::unique_ptr<Specializer> specializer_;  ///< Null if no shape can get kernels of its own.
+};
+
+NativeExecutable::NativeExecutable(const Graph& graph, const CompileOptions& options, Commons& commons) {
   const DefaultFloatMode mode;
   if (options.traceable) tracer_.emplace(graph);
   Compilation compilation = plan_graph(tracer_ ? tracer_->graph() : graph, options);
@@ -47,15 +70,19 @@ Executable::Executable(const Graph& graph, const CompileOptions& options, Common
   if (!tracer_) specializer_ = Specializer::create(graph, compilation, options, commons.costs.specialized);
 }
 
-Executable::~Executable() = default;
-
-std::vector<Tensor> Executable::run(std::span<const Tensor* const> inputs, const RunOptions& options) const {
+std::vector<Tensor> NativeExecutable::run(std::span<const Tensor* const> inputs, const RunOptions& options) const {
   if (tracer_ && options.traces != nullptr)
     return tracer_->trace(inputs, options, [&](const RunOptions& inspected) { return run(inputs, inspected); });
   const auto run = [&](const RunOptions& chosen, const runtime::Substitutes* substitutes) {
     return run_hosted(*executor_, hosting_, inputs, chosen, substitutes);
   };
   return specializer_ ? specializer_->dispatch(inputs, options, std::cref(run)) : run(options, nullptr);
+}
+
+}  // namespace
+
+std::unique_ptr<Executable> load_native(const Graph& graph, const CompileOptions& options, Commons& commons) {
+  return std::make_unique<NativeExecutable>(graph, options, commons);
 }
 
 }  // namespace tenon

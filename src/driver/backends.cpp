@@ -1,0 +1,60 @@
+#include "driver/backends.h"
+
+#include <algorithm>
+
+#include "driver/native_executable.h"
+#include "opt/passes.h"
+#include "opt/weight_storage.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace tenon {
+namespace {
+
+/// The passes for a CPU, in order. Some run again because decomposing gives them new work.
+constexpr Pass kCpuPasses[] = {
+    {"narrow-weights", keep_weights_narrow, "f32"},
+    {"integers", use_integer_products},
+    {"fold", fold_constants},
+    {"sink", sink_constants},
+    {"canonicalize", canonicalize},
+    {"cse", eliminate_common_subexpressions},
+    {"raise", raise_patterns},
+    {"fold-scales", fold_scales},
+    {"fuse-norms", strip_normed_products, "f32"},
+    {"winograd", use_winograd, "f32"},
+    {"decompose", decompose},
+    {"canonicalize", canonicalize},
+    {"layout", choose_layouts},
+    {"fold", fold_constants},
+    {"cse", eliminate_common_subexpressions},
+    {"bf16", use_bf16_products, "bf16"},
+    {"pack", pack_operands},
+    {"merge-siblings", merge_siblings},
+    {"dead-code", eliminate_dead_code},
+};
+
+// The interpreter runs no pass, but shows the graph under each one's name.
+constexpr Backend kBackends[] = {
+    {"cpu", kCpuPasses, Fusion::full, load_native},
+    {"reference", kCpuPasses, Fusion::interpreted, load_native},
+};
+
+}  // namespace
+
+std::span<const Backend> backends() { return kBackends; }
+
+std::vector<std::string> backend_names() {
+  std::vector<std::string> names;
+  for (const Backend& backend : kBackends) names.emplace_back(backend.name);
+  return names;
+}
+
+const Backend& backend_of(const CompileOptions& options) {
+  const auto* found = std::ranges::find(kBackends, options.backend, &Backend::name);
+  if (found == std::end(kBackends))
+    fail("there is no back end '{}'; the back ends are {}", options.backend, join(backend_names(), ", "));
+  return *found;
+}
+
+}  // namespace tenon

@@ -1,0 +1,22 @@
+// Functions of tensors that are not written in primitives. Only the interpreter runs them.
+#pragma once
+
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "ir/graph.h"
+
+namespace tenon {
+
+struct External {
+  std::string name;
+  /// Gives a result of `extents`. It has no effects, may be called by several threads at once, and may throw `Error`.
+  std::function<Tensor(std::span<const Tensor> operands, const Extents& extents)> compute;
+  /// If it can be differentiated: appends to `graph` the gradient for operand `position` of the node `result`, given
+  /// that of the result. An invalid id stands for zeros.
+  std::function<NodeId(Graph& graph, NodeId result, NodeId gradient, size_t position)> gradient;
+};
+
+}  // namespace tenon
