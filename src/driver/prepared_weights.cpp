@@ -6,6 +6,7 @@
 #include "driver/model.h"
 #include "ir/print.h"
 #include "ops/strips.h"
+#include "plan/memory.h"
 
 namespace tenon {
 namespace {
@@ -64,7 +65,10 @@ void PreparedWeights::add(const Graph& graph, const Node& node, char* destinatio
     for (const auto& [name, tensor] : feeds) tensor.evict(0, tensor.bytes());
     write(value, node.integers[0], destination);
   };
-  jobs_.emplace(product(node.shape()).offset() * size_of(node.type.dtype), job);
+  // A job that makes little, such as the scales of a matrix, still brings all of its constants into memory.
+  Size bytes = bytes_of(node);
+  for (const NodeId operand : node.operands) bytes = bytes + bytes_of(graph[operand]);
+  jobs_.emplace(bytes.offset(), job);
 }
 
 std::vector<std::function<void()>> PreparedWeights::jobs() && {

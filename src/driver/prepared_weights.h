@@ -20,7 +20,7 @@ class PreparedWeights {
 
   /// Adds a node, whose value is to be written at `destination`, which is zero.
   void add(const Graph& graph, const Node& node, char* destination);
-  /// A job for each, the largest first, so that what it needs meanwhile comes before memory is full.
+  /// A job for each. Those that need most memory meanwhile are first, so that they end before memory is full.
   std::vector<std::function<void()>> jobs() &&;
 
  private:

@@ -21,7 +21,7 @@ constexpr int64_t kMostRows = 204;
 /// One row keeps this many vectors of sums, which hides the time that each takes to add to.
 constexpr int kRowVectors = 4;
 /// How far ahead in each strip one row asks for its weights.
-constexpr int64_t kPrefetchBytes = 2048;
+constexpr int64_t kPrefetchBytes = 4096;
 
 class ExactGenerator {
  public:
@@ -85,7 +85,9 @@ class ExactGenerator {
     several_ = min(rows_.length - 1, 1);
     tiles_ = ceil_div(rows_.length, kTileRows);
     // Memory has work while the rows are computed.
-    k_.for_each(distance(matrices_[0]), [&](const Size& group) { prefetch(0, first_band, group); });
+    k_.for_each(distance(matrices_[0]), [&](const Size& group) {
+      for (const ExactReader& matrix : matrices_) matrix.prefetch_pair(2 * first_band, group, {});
+    });
     // The last tile is filled with copies of the last row.
     k_.for_each(1 + several_ * (tiles_ * kTileRows - 1), [&](const Size& row) { stage(row); });
     k_.for_each(bands, [&](const Size& number) {
@@ -158,7 +160,7 @@ class ExactGenerator {
       const Regs zeros(kRowVectors, k_.constant(DType::f32, 0, lanes_));
       const Regs sums = k_.fold(chunk_.length, zeros, [&](const Size& number, const Regs& before) {
         const Size group = k_.index(k_.value(chunk_.start + number), groups_);
-        when(1 - pass, [&] { prefetch(matrix, band_, group + distance(matrices_[matrix])); });
+
         return k_.fold(2, before, [&](const Size& run, const Regs& carried) {
           return add_run(matrices_[matrix], strips, group, run, carried);
         });
@@ -169,7 +171,11 @@ class ExactGenerator {
   }
 
   Regs add_run(const ExactReader& matrix, const Shape& strips, const Size& group, const Size& run, Regs sums) {
+    // What lies past a strip's end is asked for in the next band.
+    const Size ahead = group + distance(matrix);
+    const Size skipped = floor_div(ahead, groups_);
     for (int step = 0; step < kRunSteps; ++step) {
+      for (const Size& strip : strips) matrix.prefetch_step({strip + skipped, ahead, run}, step);
       const Reg left = k_.load(k_.advance(staged_, group * kGroupSize + run * kRunSteps + step), 1);
       for (int column = 0; Reg& sum : sums) {
         const Reg weights = matrix.weights({strips[column / kStripWidth], group, run}, step, column % kStripWidth);

@@ -39,10 +39,21 @@ ExactReader::ExactReader(Builder& k, const Graph& graph, const Node& node, const
   for (const NodeId part : std::span(node.operands).subspan(1)) parts_.push_back(&graph[part]);
 }
 
-void ExactReader::prefetch_pair(const Size& strip, const Size& group, const Share& share) const {
-  constexpr int64_t kLineBytes = 64;
+void ExactReader::prefetch_step(const RunPlace& place, int step) const {
   for (const Node* part : parts_) {
-    const int64_t strip_bytes = product(std::span(part->shape()).subspan(1)).offset() * size_of(part->type.dtype);
+    const int64_t strip_bytes = strip_bytes_of(*part);
+    const int64_t run_bytes = ceil_div(strip_bytes, 2 * groups_).offset();
+    const Reg start = k_.advance(k_.reinterpret(k_.buffer(part->axis()), DType::u8),
+                                 place.strip * strip_bytes + (2 * place.group + place.run) * run_bytes);
+    for (int64_t offset = 0; offset < run_bytes; offset += kLineBytes) {
+      if (offset * kRunSteps / run_bytes == step) k_.prefetch(k_.advance(start, offset));
+    }
+  }
+}
+
+void ExactReader::prefetch_pair(const Size& strip, const Size& group, const Share& share) const {
+  for (const Node* part : parts_) {
+    const int64_t strip_bytes = strip_bytes_of(*part);
     const int64_t group_bytes = ceil_div(strip_bytes, groups_).offset();
     const Size length = ceil_div(group_bytes, share.count);
     const Reg start = k_.advance(k_.reinterpret(k_.buffer(part->axis()), DType::u8),

@@ -30,6 +30,8 @@ class ExactReader {
   /// A vector of weights from `column` on, at one step of a run.
   kernel::Reg weights(const RunPlace& place, int step, int column) const;
 
+  /// Asks for the share of a run's memory that goes with one step. The group may lie past its strip's end.
+  void prefetch_step(const RunPlace& place, int step) const;
   /// Asks for a share of the memory of a group, in a strip and in the next.
   void prefetch_pair(const Size& strip, const Size& group, const Share& share) const;
 

@@ -89,7 +89,7 @@ class QuantizedGenerator {
     const Size tiles = ceil_div(rows_.length, tile_rows_);
     // Memory has work while the rows are rounded.
     k_.for_each(std::min<int64_t>(distance(matrices_[0]), groups_), [&](const Size& group) {
-      for (const StripReader& matrix : matrices_) matrix.prefetch(first_strip, group, 0);
+      for (const StripReader& matrix : matrices_) matrix.prefetch(first_strip, group);
     });
     // The last tile is filled with copies of the last row.
     k_.for_each(1 + several * (tiles * tile_rows_ - 1),
@@ -161,9 +161,11 @@ class QuantizedGenerator {
     const StripReader& matrix = matrices_[number];
     const Regs zeros(kStripWidth / lanes_, k_.constant(DType::f32, 0, lanes_));
     const Regs sums = k_.fold(groups_, zeros, [&](const Size& group, const Regs& before) {
-      matrix.prefetch(strip_, group, distance(matrix));
-      const GroupWeights weights{[&](int word, int column) { return matrix.codes(strip_, group, word, column); },
-                                 [&](int run, int column) { return matrix.scale(strip_, group, run, column); },
+      const auto codes = [&](int word, int column) {
+        if (column == 0) matrix.prefetch(strip_, group + distance(matrix), word, kGroupWords);
+        return matrix.codes(strip_, group, word, column);
+      };
+      const GroupWeights weights{codes, [&](int run, int column) { return matrix.scale(strip_, group, run, column); },
                                  [&](int run, int column) { return matrix.least(strip_, group, run, column); }};
       return add_group(matrix, 0, 1, group, weights, before);
     });
@@ -198,7 +200,7 @@ class QuantizedGenerator {
     const StripReader& matrix = matrices_[number];
     const UnpackedStrip& strip = unpacked_[number];
     const Size share = ceil_div(groups_, tiles);
-    k_.for_each(share, [&](const Size& group) { matrix.prefetch(strip_ + 1, tile * share + group, 0); });
+    k_.for_each(share, [&](const Size& group) { matrix.prefetch(strip_ + 1, tile * share + group); });
     k_.for_each(kStripWidth / (kTileVectors * lanes_), [&](const Size& half) {
       const Size first = half * kTileVectors * lanes_;
       const Regs zeros(tile_rows_ * kTileVectors, k_.constant(DType::f32, 0, lanes_));

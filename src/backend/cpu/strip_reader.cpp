@@ -8,12 +8,14 @@ using namespace kernel;
 
 namespace {
 
-constexpr int64_t kLineBytes = 64;
-
 /// The words of a plane, or the blocks of a factor, in one row.
 int64_t units_of(const Node& part) { return part.shape()[1].offset(); }
 
 }  // namespace
+
+int64_t strip_bytes_of(const Node& part) {
+  return product(std::span(part.shape()).subspan(1)).offset() * size_of(part.type.dtype);
+}
 
 StripReader::StripReader(Builder& k, const Graph& graph, const Node& node, const Target& target)
     : k_(k),
@@ -71,14 +73,16 @@ Reg StripReader::least(const Size& strip, const Size& group, const Size& run, in
   return product_of(least_, strip, group, run, column);
 }
 
-void StripReader::prefetch(const Size& strip, const Size& group, const Size& distance) const {
+void StripReader::prefetch(const Size& strip, const Size& group, int piece, int pieces) const {
   for (const std::vector<const Node*>* parts : {&planes_, &scale_, &least_}) {
     for (const Node* part : *parts) {
-      const int64_t strip_bytes = product(std::span(part->shape()).subspan(1)).offset() * size_of(part->type.dtype);
-      const Reg start = k_.advance(k_.reinterpret(k_.buffer(part->axis()), DType::u8),
-                                   strip * strip_bytes + (group + distance) * (strip_bytes / groups_));
-      for (int64_t offset = 0; offset < strip_bytes / groups_; offset += kLineBytes)
-        k_.prefetch(k_.advance(start, offset));
+      const int64_t strip_bytes = strip_bytes_of(*part);
+      const int64_t group_bytes = strip_bytes / groups_;
+      const Reg start =
+          k_.advance(k_.reinterpret(k_.buffer(part->axis()), DType::u8), strip * strip_bytes + group * group_bytes);
+      for (int64_t offset = 0; offset < group_bytes; offset += kLineBytes) {
+        if (offset * pieces / group_bytes == piece) k_.prefetch(k_.advance(start, offset));
+      }
     }
   }
 }

@@ -9,6 +9,11 @@ namespace tenon::cpu {
 
 /// The words, of four codes each, in a group.
 constexpr int kGroupWords = kGroupSize / 4;
+/// The bytes that one prefetch brings.
+constexpr int64_t kLineBytes = 64;
+
+/// The bytes in one strip of a matrix's plane or factor.
+int64_t strip_bytes_of(const Node& part);
 
 /// The matrix of one `quantized_contract`. Each function gives a vector of a strip's columns from `column` on.
 class StripReader {
@@ -27,8 +32,9 @@ class StripReader {
   kernel::Reg scale(const Size& strip, const Size& group, const Size& run, int column) const;
   kernel::Reg least(const Size& strip, const Size& group, const Size& run, int column) const;
 
-  /// Asks for the memory of the group that lies `distance` groups after this one, in this strip or a later one.
-  void prefetch(const Size& strip, const Size& group, const Size& distance) const;
+  /// Asks for one of `pieces` of the memory of a group, which may lie past the strip's end, in a later strip. A long
+  /// burst of requests stalls the arithmetic behind it, so a loop spreads the pieces between its steps.
+  void prefetch(const Size& strip, const Size& group, int piece = 0, int pieces = 1) const;
 
  private:
   kernel::Reg product_of(const std::vector<const Node*>& factors, const Size& strip, const Size& group, const Size& run,
