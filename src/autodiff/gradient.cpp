@@ -165,7 +165,7 @@ class Sweep final : public Backward {
   void visit_control(Value control) {
     Seeds seeds;
     for (const NodeId id : results_of(graph_, control.id)) seeds.push_back(total({&graph_, id}));
-    if (std::ranges::count(seeds, std::nullopt) == std::ssize(seeds)) return;
+    if (std::ranges::none_of(seeds, &std::optional<Value>::has_value)) return;
     (control.node().op == Op::branch ? branch_rule : loop_rule)(*this, control, seeds);
   }
 
