@@ -98,6 +98,10 @@ void set_owner(nb::handle array, nb::object owner) {
   if (PyArray_SetBaseObject(as_array(array), owner.release().ptr()) < 0) nb::raise_python_error();
 }
 
+nb::capsule holder_of(Tensor tensor) {
+  return {new Tensor(std::move(tensor)), [](void* held) noexcept { delete static_cast<Tensor*>(held); }};
+}
+
 /// A view as bool of other bytes, such as Pillow makes of a bitmap, has values other than 1 for true.
 Tensor with_plain_bools(Tensor tensor) {
   const std::span bytes(tensor.data(), tensor.bytes());
@@ -188,9 +192,26 @@ nb::object to_numpy(Tensor tensor) {
   auto* type = reinterpret_cast<PyArray_Descr*>(numpy_dtype(tensor.dtype()).release().ptr());
   nb::object array = checked(PyArray_NewFromDescr(&PyArray_Type, type, tensor.extents().size(), tensor.extents().data(),
                                                   nullptr, tensor.mutable_data(), NPY_ARRAY_WRITEABLE, nullptr));
-  set_owner(array,
-            nb::capsule(new Tensor(std::move(tensor)), [](void* held) noexcept { delete static_cast<Tensor*>(held); }));
+  set_owner(array, holder_of(std::move(tensor)));
   return array;
+}
+
+nb::object to_dlpack(Tensor tensor) {
+  const Spelling& spelling = *std::ranges::find(kSpellings, tensor.dtype(), &Spelling::dtype);
+  if (!spelling.dlpack_code) fail("DLPack cannot hold {}", name_of(tensor.dtype()));
+  const nb::dlpack::dtype type{uint8_t(*spelling.dlpack_code), uint8_t(8 * size_of(tensor.dtype())), 1};
+  const std::vector<size_t> sizes(tensor.extents().begin(), tensor.extents().end());
+  void* data = tensor.mutable_data();
+  return nb::ndarray<>(data, sizes.size(), sizes.data(), holder_of(std::move(tensor)), nullptr, type,
+                       nb::device::cpu::value)
+      .cast(nb::rv_policy::reference);
+}
+
+std::shared_ptr<const void> keeper_of(nb::handle object) {
+  return {object.inc_ref().ptr(), [](PyObject* held) {
+            const nb::gil_scoped_acquire acquired;
+            Py_DECREF(held);
+          }};
 }
 
 }  // namespace tenon::python

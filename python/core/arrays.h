@@ -24,6 +24,12 @@ HeldTensor from_python(nb::handle value, std::string_view input);
 /// A writable NumPy array that takes over `tensor`, whose data nobody else may hold.
 nb::object to_numpy(Tensor tensor);
 
+/// A DLPack capsule that takes over `tensor` likewise.
+nb::object to_dlpack(Tensor tensor);
+
+/// Keeps `object` alive, and may be let go without the GIL.
+std::shared_ptr<const void> keeper_of(nb::handle object);
+
 /// NumPy's type for `dtype`. That of bf16 comes from the package ml_dtypes.
 nb::object numpy_dtype(DType dtype);
 

@@ -104,23 +104,24 @@ void dump_to_stderr(const std::string& pass, const std::string& text) {
   nb::module_::import_("sys").attr("stderr").attr("write")(to_python(fmt::format("# after {}\n{}", pass, text)));
 }
 
-BoundModel compile_file(const nb::bytes& path, const CompileOptions& options, const lang::Options& program) {
+Blueprint load_file(const nb::bytes& path, const lang::Options& program) {
   const std::string name = path_of(path);
-  return BoundModel([&] {
-    const nb::gil_scoped_release released;
-    return Model(load_model(name, program), options);
-  }());
+  const nb::gil_scoped_release released;
+  return load_model(name, program);
 }
 
-BoundModel compile_bytes(const nb::bytes& onnx, const CompileOptions& options, const lang::Options& program) {
+Blueprint load_bytes(const nb::bytes& onnx, const lang::Options& program) {
   const std::string_view bytes(onnx.c_str(), onnx.size());
-  const std::shared_ptr<PyObject> owner(onnx.inc_ref().ptr(), [](PyObject* object) {
-    const nb::gil_scoped_acquire acquired;
-    Py_DECREF(object);
-  });
+  const std::shared_ptr<const void> owner = keeper_of(onnx);
+  const nb::gil_scoped_release released;
+  return load_model(bytes, owner, program);
+}
+
+/// Empties `blueprint`, so that the model's file can be let go.
+BoundModel compile(Blueprint& blueprint, const CompileOptions& options) {
   return BoundModel([&] {
     const nb::gil_scoped_release released;
-    return Model(load_model(bytes, owner, program), options);
+    return Model(std::move(blueprint), options);
   }());
 }
 
@@ -167,8 +168,10 @@ void bind_compile(nb::module_& module) {
       .def_rw("constants", &lang::Options::constants)
       .def_rw("kv_cache", &lang::Options::kv_cache)
       .def_rw("seed", &lang::Options::seed);
-  module.def("compile_file", compile_file, "path"_a, "options"_a, "program"_a);
-  module.def("compile_bytes", compile_bytes, "onnx"_a, "options"_a, "program"_a);
+  const nb::class_<Blueprint> blueprint(module, "Blueprint", "A model that has been read. Compiling uses it up.");
+  module.def("load_file", load_file, "path"_a, "program"_a);
+  module.def("load_bytes", load_bytes, "onnx"_a, "program"_a);
+  module.def("compile", compile, "model"_a, "options"_a);
 }
 
 }  // namespace

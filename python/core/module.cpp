@@ -5,7 +5,9 @@
 #include "cli/main.h"
 #include "core/decoder.h"
 #include "core/formula.h"
+#include "core/graph.h"
 #include "core/interface.h"
+#include "core/library.h"
 #include "core/model.h"
 #include "core/text.h"
 #include "driver/machine.h"
@@ -52,6 +54,8 @@ void bind(nb::module_& module) {
   bind_formula(module);
   bind_decoder(module);
   bind_interface(module);
+  bind_library(module);
+  bind_graph(module);
   module.def("run_command", run_command, "arguments"_a);
   module.def("measure_limits", limits, "threads"_a);
 }

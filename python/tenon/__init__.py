@@ -4,11 +4,14 @@ model = tenon.compile("model.onnx")
 outputs = model.run({"input_ids": ids})
 """
 
+import contextlib
 import functools
+import itertools
 import operator
 import os
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from tenon import _core
 from tenon._core import Error, Model, Port, Stats, StopFlag, __version__
@@ -17,6 +20,9 @@ from tenon.generation import Answer, Chat, LanguageModel, generate
 if TYPE_CHECKING:
     import numpy as np
     import numpy.typing as npt
+
+_Path: TypeAlias = str | os.PathLike[str] | os.PathLike[bytes]
+_Source: TypeAlias = _Path | bytes | bytearray | memoryview
 
 __all__ = [
     "Answer",
@@ -28,6 +34,7 @@ __all__ = [
     "Stats",
     "StopFlag",
     "__version__",
+    "build",
     "compile",
     "expr",
     "generate",
@@ -35,7 +42,7 @@ __all__ = [
 
 
 def compile(
-    model: str | os.PathLike[str] | os.PathLike[bytes] | bytes | bytearray | memoryview,
+    model: "_Source",
     *,
     threads: int | None = None,
     backend: str = "cpu",
@@ -43,7 +50,7 @@ def compile(
     precision: str | None = None,
     dims: Mapping[str, int] | None = None,
     quantize: str | None = None,
-    weights: str | os.PathLike[str] | os.PathLike[bytes] | None = None,
+    weights: _Path | None = None,
     graph: str | None = None,
     set: Mapping[str, object] | None = None,
     seed: int = 0,
@@ -80,29 +87,63 @@ def compile(
     Raises:
         Error: The model cannot be read or compiled, or an option's value is not understood.
     """
-    options = _core.Options()
+    options = _options(target, precision, dims, quantize, no_cache=no_cache)
     options.threads = 0 if threads is None else _count("threads", threads, bits=31)
     options.backend = backend
-    options.target = target
-    options.precision = precision or ""
-    options.dims = {name: _count(f"dims[{name!r}]", size, bits=63) for name, size in (dims or {}).items()}
-    options.no_cache = bool(no_cache)
     options.no_fallback = bool(no_fallback)
-    options.quantize = quantize or ""
     options.loose_sizes = bool(loose_sizes)
     options.disabled_passes = _names(disable_pass)
     options.dump_after = _names(dump_after)
-    program = _core.ProgramOptions()
-    program.weights = b"" if weights is None else os.fsencode(weights)
-    program.graph = graph or ""
+    program = _program_options(weights, graph, set, seed)
     program.kv_cache = kv_cache or ""
-    program.constants = {name: _spell(value) for name, value in (set or {}).items()}
-    program.seed = _count("seed", seed, bits=64)
-    if isinstance(model, bytes | bytearray | memoryview):
-        return _core.compile_bytes(bytes(model), options, program)
-    if isinstance(model, str | os.PathLike):
-        return _core.compile_file(os.fsencode(model), options, program)
-    raise TypeError(f"compile needs a path or the bytes of an ONNX model, but got a {type(model).__name__}")
+    return _core.compile(_load(model, program), options)
+
+
+def build(
+    model: "_Source",
+    output: _Path,
+    *,
+    exe: bool = False,
+    prefix: str | None = None,
+    store_weights: Literal["embedded", "file"] | None = None,
+    runs: Literal["usual", "any"] | None = None,
+    target: str = "native",
+    precision: str | None = None,
+    dims: Mapping[str, int] | None = None,
+    quantize: str | None = None,
+    weights: _Path | None = None,
+    graph: str | None = None,
+    set: Mapping[str, object] | None = None,
+    seed: int = 0,
+    no_cache: bool = False,
+) -> list[Path]:
+    """Builds a library or a program that needs only the C library, and gives the paths of the files that it wrote.
+
+    Args:
+        model: As for `compile`, as are the options from `target` on.
+        output: DIR/libNAME.so or DIR/libNAME.a, which comes with DIR/NAME.h; or the program.
+        exe: Makes a program that takes `-i` and `-o` as `tenon run` does.
+        prefix: What the C names start with. By default, NAME.
+        store_weights: "embedded", or "file" for DIR/NAME.weights. By default, embedded up to 1 GiB.
+        runs: "usual" for the smallest library, or "any" to let even large defaults be replaced.
+
+    Raises:
+        Error: The model cannot be read or built, or an option's value is not understood.
+    """
+    path = Path(os.fsdecode(output))
+    if bool(exe) == (path.suffix in (".so", ".a")):
+        raise Error(f"a library's name ends in .so or .a, and with exe=True a program's does not, but got {path}")
+    embeds = _choice("store_weights", store_weights, no="file", yes="embedded")
+    takes_any_run = _choice("runs", runs, no="usual", yes="any")
+    plan = _core.BuildOptions(os.fsencode(path), bool(exe), prefix or "", embeds, takes_any_run)
+    blueprint = _load(model, _program_options(weights, graph, set, seed))
+    for file, source in itertools.product(plan.possible_files(), (model, weights)):
+        if isinstance(source, str | os.PathLike) and os.path.exists(file) and os.path.samefile(file, source):
+            raise Error(f"writing {os.fsdecode(file)} would overwrite the model")
+    with contextlib.suppress(OSError):  # Writing the file says what is wrong.
+        path.parent.mkdir(parents=True, exist_ok=True)
+    written = _core.build_library(blueprint, _options(target, precision, dims, quantize, no_cache=no_cache), plan)
+    return [Path(os.fsdecode(file)) for file in written]
 
 
 def expr(
@@ -143,6 +184,43 @@ def _compile_formula(
     options.target = target
     options.no_cache = no_cache
     return _core.Formula(formula.encode(errors="backslashreplace"), inputs, options)
+
+
+def _load(model: "_Source", program: _core.ProgramOptions) -> _core.Blueprint:
+    if isinstance(model, bytes | bytearray | memoryview):
+        return _core.load_bytes(bytes(model), program)
+    if isinstance(model, str | os.PathLike):
+        return _core.load_file(os.fsencode(model), program)
+    raise TypeError(f"compile needs a path or the bytes of an ONNX model, but got a {type(model).__name__}")
+
+
+def _options(
+    target: str, precision: str | None, dims: Mapping[str, int] | None, quantize: str | None, *, no_cache: bool
+) -> _core.Options:
+    options = _core.Options()
+    options.target = target
+    options.precision = precision or ""
+    options.dims = {name: _count(f"dims[{name!r}]", size, bits=63) for name, size in (dims or {}).items()}
+    options.quantize = quantize or ""
+    options.no_cache = bool(no_cache)
+    return options
+
+
+def _program_options(
+    weights: _Path | None, graph: str | None, constants: Mapping[str, object] | None, seed: int
+) -> _core.ProgramOptions:
+    program = _core.ProgramOptions()
+    program.weights = b"" if weights is None else os.fsencode(weights)
+    program.graph = graph or ""
+    program.constants = {name: _spell(value) for name, value in (constants or {}).items()}
+    program.seed = _count("seed", seed, bits=64)
+    return program
+
+
+def _choice(option: str, value: str | None, *, no: str, yes: str) -> bool | None:
+    if value not in (None, no, yes):
+        raise Error(f"{option} must be {yes!r} or {no!r}, but is {value!r}")
+    return None if value is None else value == yes
 
 
 def _count(option: str, value: int, *, bits: int) -> int:

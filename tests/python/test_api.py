@@ -236,3 +236,17 @@ def test_a_forked_child_runs_while_its_parent_does(dense):
     for child in children:
         child.join(60)
     assert [child.exitcode for child in children] == [0] * 4
+
+
+def test_build_makes_a_library_that_compile_opens(tmp_path):
+    source = tmp_path / "double.tn"
+    source.write_text("graph main(x: f32[N]) -> (y: f32[N]) {\n  y = x * 2\n}\n")
+    files = tenon.build(source, tmp_path / "out" / "libdouble.so")
+    assert [file.name for file in files] == ["libdouble.so", "double.h"]
+    assert tenon.compile(files[0]).run({"x": np.float32([1, 3])})["y"].tolist() == [2, 6]
+    with pytest.raises(tenon.Error, match="would overwrite the model"):
+        tenon.build(source, source, exe=True)
+    with pytest.raises(tenon.Error, match=r"ends in \.so or \.a"):
+        tenon.build(source, tmp_path / "double.dll")
+    with pytest.raises(tenon.Error, match="store_weights must be 'embedded' or 'file'"):
+        tenon.build(source, files[0], store_weights="disk")
