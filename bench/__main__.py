@@ -37,7 +37,7 @@ def cases_named(name: str) -> list[str]:
     """The name of this case, or those of all the cases of this model. The formulas are the cases of "expr"."""
     groups = {case.name: case.model.name for case in CASES} | {formula.name: "expr" for formula in FORMULAS}
     groups |= {"language": "language", "library": "library", "narrow": "narrow", "startup": "startup", "chat": "chat"}
-    groups |= {program.name: "programs" for program in PROGRAMS}
+    groups |= {program.name: "programs" for program in PROGRAMS} | {"perplexity": "perplexity"}
     found = [case for case, group in groups.items() if name in {case, group}]
     if not found:
         raise argparse.ArgumentTypeError(f"{name!r} is not among {', '.join(groups)}")
@@ -118,7 +118,9 @@ def main() -> int:
     faults = [result.faults() for result in results] + [result.faults() for result in formula_results]
     faults += [result.faults() for result in program_results]
     is_wrong = "language" in names and not language.measure(settings.threads, settings.rounds)
-    is_wrong |= "chat" in names and not chat.measure(settings.threads, settings.rounds, machine.bytes_per_second)
+    if "chat" in names:
+        chat.measure_speed(settings.threads, settings.rounds, machine.bytes_per_second)
+    is_wrong |= "perplexity" in names and not chat.measure_perplexity(settings.threads)
     is_wrong |= "library" in names and not library.measure(settings.threads, settings.rounds)
     is_wrong |= "narrow" in names and not narrow.measure(settings.threads, settings.rounds)
     if "startup" in names:

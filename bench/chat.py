@@ -23,7 +23,8 @@ from tenon import _core
 ENGINES = ("Tenon", "llama.cpp")
 CONTEXT = 1024
 PROMPT = 512
-STEPS = 128
+STEPS = 64
+WARM_UP = 8  # Steps, and tokens of a prompt.
 WINDOW = 512  # Of perplexity, of which the second half counts, as in llama.cpp's own tool.
 TEXT = Path("/usr/share/common-licenses/GPL-3")
 PERPLEXITY_TOLERANCE = 0.01
@@ -55,24 +56,26 @@ def seconds_to_answer(decoder: Any, prompt: list[int], steps: int) -> float:
     return time.perf_counter() - start
 
 
-def turn(engine: str, path: Path, threads: int) -> tuple[float, float, float]:
+def turn(engine: str, path: Path, threads: int, steps: int = STEPS, length: int = PROMPT) -> tuple[float, float, float]:
     """Tokens a second when decoding and in a prompt, and this process's peak memory in MB."""
     decoder = loaded(engine, path, threads)
-    decoding = STEPS / seconds_to_answer(decoder, [1], STEPS)
-    prompt = PROMPT / seconds_to_answer(decoder, list(range(1000, 1000 + PROMPT)), 0)
+    decoding = steps / seconds_to_answer(decoder, [1], steps)
+    prompt = length / seconds_to_answer(decoder, list(range(1000, 1000 + length)), 0)
     (kibibytes,) = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
     return decoding, prompt, int(kibibytes) * 1024 / 1e6
 
 
 def race(path: Path, threads: int, rounds: int, bandwidth: float) -> None:
-    """Prints the row of one file. The first round only warms up."""
+    """Prints the row of one file."""
     turns: dict[str, list[tuple[float, float, float]]] = {engine: [] for engine in ENGINES}
     with ExitStack() as stack:
         pools = {engine: stack.enter_context(ProcessPoolExecutor(1, SPAWN)) for engine in ENGINES}
-        for engine in ENGINES * (rounds + 1):
+        for engine in ENGINES:
+            pools[engine].submit(turn, engine, path, threads, WARM_UP, WARM_UP).result()
+        for engine in ENGINES * rounds:
             time.sleep(PAUSE_SECONDS)
             turns[engine].append(pools[engine].submit(turn, engine, path, threads).result())
-    ours, theirs = ([statistics.median(figure) for figure in zip(*turns[name][1:], strict=True)] for name in ENGINES)
+    ours, theirs = ([statistics.median(figure) for figure in zip(*turns[name], strict=True)] for name in ENGINES)
     pairs = "".join(f"{one:>10.1f}{other:>10.1f}{one / other:>7.2f}" for one, other in zip(ours, theirs, strict=True))
     print(f"{path.stem:<16}{pairs}{ours[0] * path.stat().st_size / bandwidth:>11.0%}", flush=True)
 
@@ -101,10 +104,25 @@ def perplexity(engine: str, path: Path, tokens: list[int], threads: int, options
     return float(np.exp(np.mean(losses)))
 
 
-def compare_perplexities(folder: Path, files: list[Path], threads: int) -> bool:
+def files_of(model: str) -> list[Path]:
+    """The model in each type of file. It makes those that the cache lacks, and builds llama.cpp."""
+    # The workers import this module, and their memory must not count these packages.
+    from bench import gguf_files
+
+    llama_cpp.build(len(os.sched_getaffinity(0)))
+    return [gguf_files.model_file(model, kind) for kind in llama_cpp.FILE_TYPES]
+
+
+def measure_perplexity(threads: int) -> bool:
     """Prints the table, and says whether Tenon's is close to llama.cpp's on each file."""
+    from bench import gguf_files
+
+    folder, files = gguf_files.smollm_folder(), files_of("smollm")
     tokens = tenon.LanguageModel(folder).tokenizer.encode(" ".join(TEXT.read_text().split())).ids
-    print(f"\nPerplexity on {TEXT.name}\n{'':<32}{'Tenon':>10}{'llama.cpp':>11}{'ratio':>8}", flush=True)
+    print(
+        f"\nPerplexity on {TEXT.name}, {len(tokens)} tokens\n{'':<32}{'Tenon':>10}{'llama.cpp':>11}{'ratio':>8}",
+        flush=True,
+    )
     ratios = []
     for path in files:
         ours, theirs = (in_fresh_process(perplexity, engine, path, tokens, threads, {}) for engine in ENGINES)
@@ -113,22 +131,17 @@ def compare_perplexities(folder: Path, files: list[Path], threads: int) -> bool:
     for options in SETTINGS:
         name = " ".join(["smollm", *(f"{key}={value}" for key, value in options.items())])
         print(f"{name:<32}{perplexity('Tenon', folder, tokens, threads, options):>10.3f}", flush=True)
-    return max(ratios) <= 1 + PERPLEXITY_TOLERANCE
-
-
-def measure(threads: int, rounds: int, bandwidth: float) -> bool:
-    """Prints both tables, and says whether the perplexities agree. `bandwidth` is in bytes a second."""
-    # The workers import this module, and their memory must not count these packages.
-    from bench import gguf_files
-
-    llama_cpp.build(len(os.sched_getaffinity(0)))
-    files = {name: [gguf_files.model_file(name, kind) for kind in llama_cpp.FILE_TYPES] for name in gguf_files.MODELS}
-    print(f"\n{'':<16}{'decoding, tokens/s':>27}{'prompt, tokens/s':>27}{'peak MB':>27}")
-    print(f"{'file':<16}{'     Tenon llama.cpp  ratio' * 3}{'bandwidth':>11}", flush=True)
-    for paths in files.values():
-        for path in paths:
-            race(path, threads, rounds, bandwidth)
-    is_right = compare_perplexities(gguf_files.smollm_folder(), files["smollm"], threads)
+    is_right = max(ratios) <= 1 + PERPLEXITY_TOLERANCE
     if not is_right:
         print(f"\nA perplexity is more than {PERPLEXITY_TOLERANCE:.0%} above llama.cpp's.")
     return is_right
+
+
+def measure_speed(threads: int, rounds: int, bandwidth: float) -> None:
+    """Prints the table of speed and memory. `bandwidth` is in bytes a second."""
+    files = files_of("smollm") + files_of("llama1b")
+    print(f"\nOn {threads} threads, which read {bandwidth / 1e9:.1f} GB/s from memory")
+    print(f"{'':<16}{'decoding, tokens/s':>27}{'prompt, tokens/s':>27}{'peak MB':>27}")
+    print(f"{'file':<16}{'     Tenon llama.cpp  ratio' * 3}{'bandwidth':>11}", flush=True)
+    for path in files:
+        race(path, threads, rounds, bandwidth)

@@ -17,7 +17,6 @@ from bench import llama_cpp
 from bench.cases import CACHE
 
 FOLDER = CACHE / "gguf"
-MODELS = ("smollm", "llama1b")
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LLAMA_1B = {
     "vocab_size": 128256,
@@ -146,7 +145,7 @@ def cached(name: str, write: Callable[[Path], None]) -> Path:
 
 
 def model_file(model: str, kind: str) -> Path:
-    """The file of one of `MODELS` in one of `llama_cpp.FILE_TYPES`."""
+    """The file of "smollm" or "llama1b" in one of `llama_cpp.FILE_TYPES`."""
     if model == "llama1b":
         return cached(f"{model}-{kind}", lambda path: write_random_llama(path, kind))
     return cached(f"{model}-{kind}", lambda path: llama_cpp.quantize(cached("smollm-F16", convert_smollm), path, kind))

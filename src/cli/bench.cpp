@@ -8,6 +8,7 @@
 #include "cli/inputs.h"
 #include "cli/measurement.h"
 #include "driver/feeds.h"
+#include "driver/machine.h"
 #include "support/error.h"
 
 namespace tenon::cli {
@@ -117,6 +118,18 @@ std::vector<KernelProfile> profile_kernels(std::span<const StepSummary> steps, s
   return kernels;
 }
 
+Profile with_limits(std::vector<KernelProfile> kernels, const CompileOptions& options) {
+  const Progress progress("measuring the machine");
+  const MachineLimits limits = measure_limits(options);
+  Profile profile{std::move(kernels), limits.bytes_per_second, {{DType::f32, limits.flops_per_second}}};
+  for (const KernelProfile& kernel : profile.kernels) {
+    const DType factors = kernel.first_step.factors;
+    if (!profile.operations_per_second.contains(factors))
+      profile.operations_per_second[factors] = measure_products(options, factors);
+  }
+  return profile;
+}
+
 }  // namespace
 
 void bench_command(Parser& parser) {
@@ -149,10 +162,7 @@ void bench_command(Parser& parser) {
     const std::vector<Timeline> timelines = record_timelines(model, measurement.feeds);
     const std::vector<StepSummary> steps = steps_of(*timelines[0].plan);
     if (!trace.empty()) deliver(trace_json(steps, timelines[timelines.size() / 2].steps), trace);
-    if (profile) {
-      measurement.profile = {profile_kernels(steps, timelines, sizes),
-                             with_progress("measuring the machine", [&] { return measure_limits(arguments.options); })};
-    }
+    if (profile) measurement.profile = with_limits(profile_kernels(steps, timelines, sizes), arguments.options);
   }
   print(json ? measurement_json(measurement) : measurement_text(measurement));
 }

@@ -6,6 +6,7 @@
 #include "cli/comparison_report.h"
 #include "cli/console.h"
 #include "cli/inputs.h"
+#include "driver/checkpoint.h"
 #include "driver/feeds.h"
 #include "formats/tensor_file.h"
 #include "support/display.h"
@@ -44,6 +45,15 @@ std::vector<NamedTensor> saved_feeds(const Blueprint& blueprint, const std::vect
   return feeds;
 }
 
+/// Each cache of a language model is copied and interpreted whole, so it gets a short context unless one is set.
+void shorten_context(ModelArguments& arguments) {
+  constexpr int64_t kContext = 256;
+  if (!is_checkpoint(arguments.path) || arguments.program.constants.contains("context")) return;
+  const int64_t longest =
+      std::stoll(read_checkpoint(arguments.path, arguments.program).options.constants.at("context"));
+  arguments.program.constants["context"] = std::to_string(std::min(longest, kContext));
+}
+
 void give_verdict(const Comparison& comparison) {
   if (comparison.difference) fail("the first difference is at {}", comparison.difference->culprit.source.label);
   for (const Birth& birth : comparison.births) {
@@ -75,6 +85,7 @@ void compare_command(Parser& parser) {
   arguments.declare_compilation(parser);
   parser.parse();
 
+  shorten_context(arguments);
   const Blueprint blueprint = arguments.load();
   if (!against.empty()) criteria.saved = read_saved(against);
   const std::vector<NamedTensor> feeds = criteria.saved && inputs.files.empty()

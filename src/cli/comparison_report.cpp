@@ -15,6 +15,8 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 constexpr size_t kLongestStretch = 8;
+/// A step that adds less would be shown as adding nothing.
+constexpr double kLeastCost = 5e-5;
 constexpr const char* kBlames[] = {"compiled", "meaning", "inherited"};
 
 std::string number(double error) { return error == 0 ? "0" : fmt::format("{:.1e}", error); }
@@ -39,12 +41,13 @@ std::string table_of(const std::vector<ComparedValue>& values, const std::string
 }
 
 /// What a quantisation costs at each value, as parts of its root mean square, and where most is lost.
-std::string cost_text(const Comparison& comparison) {
+std::string cost_text(const Comparison& comparison, Listing listing) {
   const auto percent = [](double part) { return fmt::format("{:.2f}%", 100 * part); };
   const auto name_of = [](const Site& site) { return printable(site.name.empty() ? site.source.label : site.name); };
   Table table("<<>><", "");
   table.add({"value", "type", "error", "own"});
   for (const ComparedValue& value : comparison.values) {
+    if (listing != Listing::all && value.own.rms < kLeastCost && value.total.is_within()) continue;
     table.add({name_of(value.site), describe(value.dtype, value.extents), percent(value.total.rms),
                percent(value.own.rms), value.total.is_within() ? "" : "differs"});
   }
@@ -165,7 +168,7 @@ std::string agreement_text(const Comparison& comparison, Listing listing) {
 
 std::string comparison_text(const Comparison& comparison, Listing listing) {
   std::vector<std::string> parts = {comparison.quantization.empty() ? agreement_text(comparison, listing)
-                                                                    : cost_text(comparison)};
+                                                                    : cost_text(comparison, listing)};
   if (comparison.difference) parts.push_back(difference_text(*comparison.difference));
   if (!comparison.births.empty()) parts.push_back(join(comparison.births, "", birth_text));
   return join(parts, "\n");

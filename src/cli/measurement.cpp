@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "driver/report.h"
@@ -17,10 +18,19 @@ double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
 std::string percent(double fraction) { return fmt::format("{:.0f}%", 100 * fraction); }
 
-/// A kernel is held to the limit of arithmetic if it has matrix products, else to that of memory.
-double share_of_limit(const KernelProfile& kernel, const MachineLimits& limits) {
-  return kernel.flops > 0 ? ratio(kernel.flops, kernel.seconds * limits.flops_per_second)
-                          : ratio(kernel.bytes, kernel.seconds * limits.bytes_per_second);
+std::string factors_name(DType factors) { return factors == DType::u8 ? "int8" : std::string(name_of(factors)); }
+std::string_view unit_of(DType factors) { return factors == DType::u8 ? "OP" : "FLOP"; }
+
+/// The limit that a kernel is nearer to, and the least time that it allows.
+struct Bound {
+  bool is_memory = false;
+  double seconds = 0;
+};
+
+Bound bound_of(const KernelProfile& kernel, const Profile& profile) {
+  const double moving = ratio(kernel.bytes, profile.bytes_per_second);
+  const double multiplying = ratio(kernel.flops, profile.operations_per_second.at(kernel.first_step.factors));
+  return {moving >= multiplying, std::max(moving, multiplying)};
 }
 
 std::string rate(double amount, double seconds, std::string_view unit) {
@@ -28,31 +38,42 @@ std::string rate(double amount, double seconds, std::string_view unit) {
 }
 
 std::string profile_text(const Measurement& measurement) {
-  const auto& [kernels, limits] = *measurement.profile;
+  const Profile& profile = *measurement.profile;
   double total = 0;
-  for (const KernelProfile& kernel : kernels) total += kernel.seconds;
+  double least = 0;
+  for (const KernelProfile& kernel : profile.kernels) total += kernel.seconds;
 
   Table table(">>>>>><", "");
   table.add({"kernel", "calls", "time", "share", "rate", "of limit", "what"});
-  for (const KernelProfile& kernel : kernels) {
+  for (const KernelProfile& kernel : profile.kernels) {
     const StepSummary& step = kernel.first_step;
+    const Bound bound = bound_of(kernel, profile);
+    least += std::min(bound.seconds, kernel.seconds);
+    const std::string speed = bound.is_memory ? rate(kernel.bytes, kernel.seconds, "B")
+                                              : rate(kernel.flops, kernel.seconds, unit_of(step.factors));
+    // Sizes that follow from data are not known here.
+    const bool is_known = bound.seconds > 0;
     table.add({step.generator == "interpreter" ? "-" : std::to_string(step.kernel), std::to_string(kernel.calls),
-               quantity(kernel.seconds, "s"), percent(ratio(kernel.seconds, total)),
-               kernel.flops > 0 ? rate(kernel.flops, kernel.seconds, "FLOP") : rate(kernel.bytes, kernel.seconds, "B"),
-               percent(share_of_limit(kernel, limits)), fmt::format("{}: {}", step.generator, operations_text(step))});
+               quantity(kernel.seconds, "s"), percent(ratio(kernel.seconds, total)), is_known ? speed : "",
+               is_known ? percent(ratio(bound.seconds, kernel.seconds)) : "",
+               fmt::format("{}: {}", step.generator, operations_text(step))});
     if (!step.sources.empty()) table.add({"", "", "", "", "", "", "  from " + step.sources[0]});
   }
-  table.add({"all", "", quantity(total, "s"), "", rate(measurement.flops, total, "FLOP"),
-             percent(ratio(measurement.flops, total * limits.flops_per_second))});
-  return fmt::format("\n{}\nThis machine's limits on {}: {} in f32, and {} from memory (caches are faster).\n",
-                     table.text(), counted(measurement.threads, "thread"), rate(limits.flops_per_second, 1, "FLOP"),
-                     rate(limits.bytes_per_second, 1, "B"));
+  table.add(
+      {"all", "", quantity(total, "s"), "", rate(measurement.flops, total, "FLOP"), percent(ratio(least, total))});
+  const auto limit_text = [](const auto& limit) {
+    return fmt::format("{} in {}", rate(limit.second, 1, unit_of(limit.first)), factors_name(limit.first));
+  };
+  return fmt::format("\n{}\nThis machine's limits on {}: {}, and {} from memory (caches are faster).\n", table.text(),
+                     counted(measurement.threads, "thread"), join(profile.operations_per_second, ", ", limit_text),
+                     rate(profile.bytes_per_second, 1, "B"));
 }
 
 Json profile_json(const Profile& profile) {
   Json kernels = Json::array();
   for (const KernelProfile& kernel : profile.kernels) {
     const StepSummary& step = kernel.first_step;
+    const Bound bound = bound_of(kernel, profile);
     kernels.push_back({{"kernel", step.generator == "interpreter" ? Json() : Json(step.kernel)},
                        {"generator", step.generator},
                        {"operations", step.operations},
@@ -61,10 +82,11 @@ Json profile_json(const Profile& profile) {
                        {"seconds", kernel.seconds},
                        {"flops", kernel.flops},
                        {"bytes", kernel.bytes},
-                       {"share_of_limit", share_of_limit(kernel, profile.limits)}});
+                       {"limit", bound.is_memory ? "memory" : factors_name(step.factors)},
+                       {"share_of_limit", ratio(bound.seconds, kernel.seconds)}});
   }
-  return {{"limit_flops_per_second", profile.limits.flops_per_second},
-          {"limit_bytes_per_second", profile.limits.bytes_per_second},
+  return {{"limit_flops_per_second", profile.operations_per_second.at(DType::f32)},
+          {"limit_bytes_per_second", profile.bytes_per_second},
           {"kernels", kernels}};
 }
 

@@ -1,11 +1,11 @@
 // Timing a model, and showing the result.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "driver/machine.h"
 #include "driver/model.h"
 
 namespace tenon::cli {
@@ -22,7 +22,8 @@ struct KernelProfile {
 /// Where a run's time goes.
 struct Profile {
   std::vector<KernelProfile> kernels;  ///< The slowest comes first.
-  MachineLimits limits;
+  double bytes_per_second = 0;
+  std::map<DType, double> operations_per_second;  ///< Of products, for f32 and the other factors that kernels have.
 };
 
 /// All that `tenon bench` finds out.

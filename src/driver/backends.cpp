@@ -14,6 +14,7 @@ namespace {
 /// The passes for a CPU, in order. Some run again because decomposing gives them new work.
 constexpr Pass kCpuPasses[] = {
     {"narrow-weights", keep_weights_narrow, "f32"},
+    {"narrow-weights", keep_small_weights_narrow, "bf16"},
     {"integers", use_integer_products},
     {"fold", fold_constants},
     {"sink", sink_constants},

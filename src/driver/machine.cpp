@@ -4,9 +4,11 @@
 #include <chrono>
 #include <cstring>
 
+#include "backend/cpu/byte_sums.h"
 #include "backend/cpu/llvm/codegen.h"
 #include "backend/cpu/llvm/loaded_code.h"
 #include "backend/cpu/targets.h"
+#include "backend/cpu/word_products.h"
 #include "driver/compilation.h"
 #include "kernel/builder.h"
 #include "support/error.h"
@@ -22,7 +24,10 @@ constexpr int kChains = 12;
 constexpr int64_t kMultiplyTurns = 2'000'000;
 constexpr int64_t kBytesRead = 512 << 20;
 constexpr int64_t kTaskBytes = 4 << 20;
-constexpr int kStreams = 4;
+constexpr int kReadVectors = 4;
+constexpr int64_t kPrefetchBytes = 4096;
+/// The words of bytes in one turn. Some targets add several in 16 bits before they widen the sums.
+constexpr int kByteWords = 4;
 
 /// A kernel that runs `turns` of `step` on several vectors, and leaves them in scratch memory.
 Kernel probe(const Target& target, int chains, int64_t turns,
@@ -39,6 +44,21 @@ Kernel probe(const Target& target, int chains, int64_t turns,
   });
   for (const Reg result : results) k.store(k.scratch(DType::f32, target.lanes()), result);
   return k.finish();
+}
+
+/// The sums after a turn's products. They are also a factor, so that no product can be made ahead of its turn.
+Reg multiplied(Builder& k, const Target& target, DType factors, Reg sums) {
+  if (factors == DType::f32)
+    return k.apply(Function::fma, {sums, k.constant(DType::f32, 0.5), k.constant(DType::f32, 1)});
+  const Reg words = k.convert(Function::bitcast, sums, DType::i32);
+  if (factors == DType::bf16) {
+    for (const cpu::WordProduct& pass : cpu::word_products(k, target, factors).passes)
+      sums = pass(sums, k.constant(DType::i32, 0), words);
+    return sums;
+  }
+  cpu::ByteSums bytes(k, target, /*bits=*/4, words);
+  for (int word = 0; word < kByteWords; ++word) bytes.add(words, k.constant(DType::i32, 0x03050709 + word));
+  return k.convert(Function::bitcast, bytes.total(), DType::f32);
 }
 
 /// The shortest of several times that `tasks` of a kernel take.
@@ -61,29 +81,36 @@ double best_seconds(const Kernel& kernel, const Target& target, int threads, int
 
 }  // namespace
 
-MachineLimits measure_limits(const CompileOptions& options) {
+double measure_products(const CompileOptions& options, DType factors) {
   const Target target = target_of(options);
   if (!cpu::runs_here(target)) fail("this processor cannot run code for {}", target.name);
   const int threads = threads_of(options);
+  const int words = factors == DType::u8 ? kByteWords : 1;
+  const Kernel multiply = probe(
+      target, kChains, kMultiplyTurns / words,
+      [&](Builder& k, const Size&, const Size&, int, Reg value) { return multiplied(k, target, factors, value); });
+  const int64_t tasks = 4 * threads;
+  const int products = target.vector_bytes / size_of(factors);
+  return 2.0 * products * kChains * kMultiplyTurns * static_cast<double>(tasks) /
+         best_seconds(multiply, target, threads, tasks, nullptr);
+}
+
+MachineLimits measure_limits(const CompileOptions& options) {
+  const double flops = measure_products(options, DType::f32);
+  const Target target = target_of(options);
   const int lanes = target.lanes();
   Tensor data = Tensor::allocate(DType::u8, {kBytesRead});
   std::memset(data.mutable_data(), 1, kBytesRead);
 
-  const Kernel multiply =
-      probe(target, kChains, kMultiplyTurns, [](Builder& k, const Size&, const Size&, int, Reg value) {
-        return k.apply(Function::fma, {value, k.constant(DType::f32, 0.5), k.constant(DType::f32, 1)});
-      });
-  const int64_t stream = kTaskBytes / 4 / kStreams;
-  const Kernel read = probe(
-      target, kStreams, stream / lanes, [&](Builder& k, const Size& task, const Size& turn, int chain, Reg value) {
-        return k.apply(
-            Function::add,
-            {value, k.load(k.advance(k.buffer(0), (task * kStreams + chain) * stream + turn * lanes), lanes)});
-      });
-  const int64_t tasks = 4 * threads;
-  return {2.0 * lanes * kChains * kMultiplyTurns * static_cast<double>(tasks) /
-              best_seconds(multiply, target, threads, tasks, nullptr),
-          kBytesRead / best_seconds(read, target, threads, kBytesRead / kTaskBytes, data.mutable_data())};
+  const Kernel read = probe(target, kReadVectors, kTaskBytes / target.vector_bytes / kReadVectors,
+                            [&](Builder& k, const Size& task, const Size& turn, int chain, Reg value) {
+                              const Reg address = k.advance(
+                                  k.buffer(0), task * (kTaskBytes / 4) + (turn * kReadVectors + chain) * lanes);
+                              k.prefetch(k.advance(address, kPrefetchBytes / 4));
+                              return k.apply(Function::add, {value, k.load(address, lanes)});
+                            });
+  return {flops,
+          kBytesRead / best_seconds(read, target, threads_of(options), kBytesRead / kTaskBytes, data.mutable_data())};
 }
 
 }  // namespace tenon

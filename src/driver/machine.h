@@ -2,6 +2,7 @@
 #pragma once
 
 #include "driver/options.h"
+#include "ir/dtype.h"
 
 namespace tenon {
 
@@ -13,5 +14,7 @@ struct MachineLimits {
 
 /// Measures the limits with the target and threads of `options`, which takes about a second.
 MachineLimits measure_limits(const CompileOptions& options);
+/// The operations a second of products in registers whose `factors` are f32, bf16, or u8 for bytes.
+double measure_products(const CompileOptions& options, DType factors);
 
 }  // namespace tenon

@@ -25,8 +25,11 @@ std::vector<StartingValue> starting_values(const Blueprint& blueprint) {
 StateMemory::StateMemory(const Blueprint& blueprint) : starts_(starting_values(blueprint)) {
   const StateLayout layout = state_layout(blueprint.first.graph);
   if (layout.offsets.empty()) return;
-  pages_ = runtime::tenon_map_pages(layout.bytes);
-  if (pages_.data == nullptr) fail("out of memory: the state needs {} bytes", layout.bytes);
+  // A cache for a long context may be larger than memory, so none is set aside for it.
+  const int64_t bytes = std::max<int64_t>(layout.bytes, 1);
+  void* data = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (data == MAP_FAILED) fail("out of memory: the state needs {} bytes", layout.bytes);
+  pages_ = {static_cast<char*>(data), bytes};
   madvise(pages_.data, pages_.bytes, MADV_NOHUGEPAGE);
   reset();
 }

@@ -2,6 +2,7 @@
 
 #include "driver/compilation.h"
 #include "driver/image_layouts.h"
+#include "ops/strips.h"
 #include "support/error.h"
 
 namespace tenon {
@@ -15,13 +16,25 @@ Size flops_of(const Graph& graph, const Node& node) {
   return 2 * keys * (product(graph.operand(node).shape()) + product(node.shape()));
 }
 
-/// The bytes that a unit reads from one of its inputs, of which a gather takes only a part.
-Size bytes_read(const Graph& graph, NodeId input) {
-  for (int32_t index = input.index; index < graph.size(); ++index) {
-    const Node& node = graph[{index}];
-    if (node.op == Op::gather && node.operands[0] == input) return product(node.shape()) * size_of(node.type.dtype);
+DType factors_of(const Graph& graph, const Node& anchor) {
+  if (anchor.is(Composite::quantized_contract)) return format_of(anchor).is_exact ? DType::f32 : DType::u8;
+  const DType left = anchor.is(Composite::packed_contract) ? graph.operand(anchor).type.dtype : DType::f32;
+  return left == DType::bf16 || left == DType::u8 ? left : DType::f32;
+}
+
+/// The bytes that a unit reads from one of its inputs, of which a gather or a slice takes only a part, and a write in
+/// place none.
+Size bytes_read(const Unit& unit, const std::vector<std::vector<NodeId>>& users, NodeId id) {
+  const Graph& graph = unit.graph;
+  for (const NodeId user : users[id.index]) {
+    const Node& node = graph[user];
+    if (node.operands[0] != id) continue;
+    if (node.op == Op::gather) return bytes_of(node);
+    if (node.op == Op::scatter && unit.in_place) return 0;
+    const bool has_no_repeats = node.op == Op::slice || node.op == Op::reshape || node.op == Op::transpose;
+    if (has_no_repeats && users[id.index].size() == 1) return bytes_read(unit, users, user);
   }
-  return product(graph[input].shape()) * size_of(graph[input].type.dtype);
+  return bytes_of(graph[id]);
 }
 
 StepSummary summarize_step(const MemoryPlan& memory, const Schedule& schedule, const Step& launch) {
@@ -32,10 +45,13 @@ StepSummary summarize_step(const MemoryPlan& memory, const Schedule& schedule, c
     if (node.origin && std::ranges::count(step.sources, node.origin->label) == 0)
       step.sources.push_back(node.origin->label);
   };
-  add_source(graph[call.unit.anchor]);
+  const Node& anchor = graph[call.unit.anchor];
+  const std::vector<std::vector<NodeId>> users = users_of(graph);
+  step.factors = factors_of(graph, anchor);
+  add_source(anchor);
   for (int32_t index = 0; index < graph.size(); ++index) {
     const Node& node = graph[{index}];
-    if (node.op == Op::input) step.bytes = step.bytes + in_model_terms(call, bytes_read(graph, {index}));
+    if (node.op == Op::input) step.bytes = step.bytes + in_model_terms(call, bytes_read(call.unit, users, {index}));
     if (node.operands.empty() || node.is_view()) continue;
     step.operations.push_back(name_of(node));
     step.flops = step.flops + in_model_terms(call, flops_of(graph, node));
@@ -44,7 +60,9 @@ StepSummary summarize_step(const MemoryPlan& memory, const Schedule& schedule, c
   if (step.operations.empty()) step.operations.emplace_back("copy");
   for (const NodeId result : call.results) {
     step.results.push_back((*schedule.graph)[result].type);
-    step.bytes = step.bytes + bytes_of((*schedule.graph)[result]);
+    const bool writes_a_part = call.unit.in_place && anchor.op == Op::scatter;
+    step.bytes = step.bytes + (writes_a_part ? in_model_terms(call, bytes_of(graph.operand(anchor, 1)))
+                                             : bytes_of((*schedule.graph)[result]));
   }
   step.placement = describe(memory.placements[schedule.buffers.at(call.results[0])]);
   return step;

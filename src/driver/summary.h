@@ -15,10 +15,11 @@ struct StepSummary {
   std::vector<std::string> operations;  ///< What was fused into it, in order, leaving out views.
   std::vector<std::string> sources;     ///< The labels of the model's nodes that it computes; the main one is first.
   std::vector<Type> results;
-  std::string placement;  ///< Where its result lies: "output N", "arena slot N" or "cell N".
-  std::string layout;     ///< The order of the first result's axes in memory, such as "NHWC".
-  Size flops;             ///< Floating-point operations in its matrix products.
-  Size bytes;             ///< Bytes in the buffers that it reads and writes.
+  std::string placement;       ///< Where its result lies: "output N", "arena slot N" or "cell N".
+  std::string layout;          ///< The order of the first result's axes in memory, such as "NHWC".
+  Size flops;                  ///< Floating-point operations in its matrix products.
+  Size bytes;                  ///< Bytes that it reads and writes.
+  DType factors = DType::f32;  ///< What its products multiply: f32, bf16, or u8 for bytes of either sign.
 };
 
 /// Consecutive steps that are executed in one way.

@@ -7,6 +7,7 @@
 #include "ir/complex.h"
 #include "ir/state.h"
 #include "ops/complex.h"
+#include "plan/state.h"
 #include "reference/interpreter.h"
 #include "support/error.h"
 
@@ -101,6 +102,19 @@ class Recording {
   std::map<NodeId, Tensor> values_;
 };
 
+/// A copy of each state of the graph as it lies in `memory`, by its input's name.
+std::map<std::string, Tensor> states_in(const Graph& graph, const char* memory) {
+  const StateLayout layout = state_layout(graph);
+  std::map<std::string, Tensor> states;
+  for (const Input& input : graph.inputs()) {
+    if (!is_state(input.name)) continue;
+    const Type& type = graph[input.node].type;
+    states[input.name] =
+        Tensor::borrow(type.dtype, evaluate(type.shape, {}), memory + layout.offsets.at(input.name)).clone();
+  }
+  return states;
+}
+
 }  // namespace
 
 Tracer::Tracer(const Graph& graph) {
@@ -112,7 +126,6 @@ Tracer::Tracer(const Graph& graph) {
 
 std::vector<Tensor> Tracer::trace(std::span<const Tensor* const> inputs, RunOptions options,
                                   const std::function<std::vector<Tensor>(const RunOptions&)>& run) const {
-  if (std::ranges::any_of(source_->inputs(), is_state, &Input::name)) fail("a model with state cannot be compared");
   std::vector<const Call*> calls;
   for_each_launch(schedule_, [&](const Schedule& schedule, const Step& step) {
     calls.push_back(&schedule == &schedule_ ? &step.call : nullptr);
@@ -122,15 +135,17 @@ std::vector<Tensor> Tracer::trace(std::span<const Tensor* const> inputs, RunOpti
     if (calls[step] != nullptr) recording.record(*calls[step], buffers, sizes);
   };
   std::vector<Trace>* traces = std::exchange(options.traces, nullptr);
+  const std::map<std::string, Tensor> before = states_in(*source_, options.state);
   std::vector<Tensor> outputs = run(options);
+  const std::map<std::string, Tensor> after = states_in(*source_, options.state);
 
   Trace& trace = traces->emplace_back(Trace{source_});
   for (const Input& input : source_->inputs()) {
-    trace.inputs.push_back(as_pairs(*inputs[trace.inputs.size()]));
+    trace.inputs.push_back(is_state(input.name) ? before.at(input.name) : as_pairs(*inputs[trace.inputs.size()]));
     recording.learn_sizes((*source_)[input.node].shape(), trace.inputs.back().extents());
   }
   for (const Output& output : source_->outputs()) {
-    trace.outputs.push_back(as_pairs(outputs[trace.outputs.size()]));
+    trace.outputs.push_back(is_state(output.name) ? after.at(output.name) : as_pairs(outputs[trace.outputs.size()]));
     trace.values.emplace(output.node, trace.outputs.back());
   }
   recording.unwrap();

@@ -12,7 +12,7 @@
 
 namespace tenon {
 
-/// One run of one plan. Complex values appear as pairs of real ones.
+/// One run of one plan. Complex values appear as pairs of real ones, and states among the inputs and the outputs.
 struct Trace {
   std::shared_ptr<const Graph> graph;  ///< Before any pass.
   std::vector<Tensor> inputs;

@@ -171,7 +171,7 @@ std::vector<Requirement> Builder::located_requirements() const {
 
 Graph Builder::finish() && {
   for (const Output& output : outputs) graph.add_output(output.name, output.node);
-  for (const auto& [name, start, before, now] : states) {
+  for (const auto& [name, start, before, now, storage] : states) {
     if (now != before) graph.add_output(state_name(name), now.id);
     if (!is_zeros(start)) graph.add_output(start_name(name), start.id);
   }

@@ -26,6 +26,7 @@ struct State {
   Value start;
   Value before;  ///< What a run finds.
   Value now;
+  std::string_view storage;  ///< The name of its storage type, if it has one.
 };
 
 class Builder {

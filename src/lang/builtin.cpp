@@ -131,7 +131,7 @@ DType Call::dtype(std::string_view slot, DType fallback) const {
   if (!has(slot)) return fallback;
   const Element* element = (*this)[slot].get<Element>();
   if (element == nullptr) throw mismatch(slot, "an element type");
-  if (!element->storage.empty()) builder.defer(fmt::format("storage as {} outside a parameter", element->storage));
+
   return element->dtype;
 }
 

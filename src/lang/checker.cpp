@@ -221,7 +221,11 @@ Graph CheckedProgram::take_graph(EntryPoint& entry) {
   const std::string cache_type = options_.kv_cache.empty() ? setting("kv_cache") : options_.kv_cache;
   if (std::ranges::count(cache_type_names(), cache_type) == 0)
     fail("unknown type of cache '{}'; it can be {}", cache_type, enumerate(cache_type_names(), "or"));
-  Graph graph = settle_states(std::move(std::exchange(entry.expansion, nullptr)->builder).finish(), cache_type);
+  StateTypes types{cache_type};
+  for (const State& state : entry.expansion->builder.states) {
+    if (!state.storage.empty()) types.declared[state.name] = state.storage;
+  }
+  Graph graph = settle_states(std::move(std::exchange(entry.expansion, nullptr)->builder).finish(), types);
   graph.precision = setting("precision");
   graph.quantize = setting("quantize", "none");
   return graph;

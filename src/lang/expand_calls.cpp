@@ -3,10 +3,29 @@
 
 #include "lang/expander.h"
 #include "lang/uses.h"
+#include "ops/schemes.h"
 #include "support/error.h"
 
 namespace tenon::lang {
 namespace {
+
+/// The storage type that a call of a built-in gives as its `dtype`, if any.
+std::string_view storage_asked(const Builtin& builtin, std::span<const Argument> arguments) {
+  for (const Argument& argument : arguments) {
+    const Element* element = argument.value.get<Element>();
+    if (element != nullptr && builtin.signature.slots[argument.slot].name == "dtype") return element->storage;
+  }
+  return {};
+}
+
+/// `x` with the values that the type named `storage` can hold, if that is a storage type.
+Value in_storage(Value x, std::string_view storage) {
+  const Scheme* scheme = scheme_named(storage);
+  if (scheme == nullptr) return x;
+  if (x.rank() > 0 && !x.size(-1).constant())
+    fail("{} needs a last axis whose size is known at compile time, but got {}", storage, to_string(x.type()));
+  return stored_as(x, *scheme);
+}
 
 /// An argument whose text is longer is called by its role in messages.
 constexpr size_t kLongestQuoted = 32;
@@ -103,6 +122,7 @@ Object Expander::call_builtin(const Builtin& builtin, std::span<Argument> argume
   Diagnostic diagnostic{site};
   try {
     Object result = builtin.define(Call(builder, builtin.signature, arguments));
+    if (result.is<Value>()) result = in_storage(*result.get<Value>(), storage_asked(builtin, arguments));
     builder.solve_requirements();
     spend(site, result.is<List>() ? std::ssize(result.get<List>()->items()) : 0);
     return result;
@@ -247,11 +267,12 @@ void Expander::add_inputs(const Declaration& graph) {
     define(name.text, guard(name.span, [&]() -> Object {
              if (variable.fallback.valid()) fail("the input '{}' cannot have a default; use a 'const'", name.text);
              if (!variable.type.valid()) fail("the input '{}' needs a type, such as f32[Batch, 64]", name.text);
-             const Object model =
-                 instantiate(variable.type, [&](int axis) { return builder.solver.unknown(name.text, axis); });
+             std::string_view storage;
+             const Object model = instantiate(
+                 variable.type, [&](int axis) { return builder.solver.unknown(name.text, axis); }, &storage);
              if (model.is<Poison>()) return Poison();
              builder.locate(name.span);
-             return input(builder.graph, name.text, model.get<Value>()->type());
+             return in_storage(input(builder.graph, name.text, model.get<Value>()->type()), storage);
            }));
   }
 }

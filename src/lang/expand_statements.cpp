@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "lang/expander.h"
+#include "lang/states.h"
 #include "lang/stored_weights.h"
 #include "ops/movement.h"
 #include "ops/schemes.h"
@@ -91,12 +92,12 @@ Object Expander::initialise(const Statement& statement) {
   const Name& target = statement.targets[0];
   const bool is_param = statement.kind == Statement::Kind::param;
   std::string_view storage;
-  const Object model = instantiate(statement.type, nullptr, is_param ? &storage : nullptr);
+  const Object model = instantiate(statement.type, nullptr, &storage);
   if (model.is<Poison>()) return Poison();
   const Type type = model.get<Value>()->type();
   const PathStep step(path_, target.text);
   const std::string name = join(path_, ".");
-  if (!is_param) return declare_state(statement, type, name);
+  if (!is_param) return declare_state(statement, type, name, storage);
   const std::optional<Extents> extents = static_extents(type.shape);
   if (!extents) {
     throw error_at(syntax(statement.type).span, "a parameter's sizes must be known at compile time, but this is {}",
@@ -154,7 +155,10 @@ Value Expander::initial_value(const Statement& statement, const Type& type, cons
   return value.is<Value>() ? *value.get<Value>() : builder.stand_in(type);
 }
 
-Value Expander::declare_state(const Statement& statement, const Type& type, const std::string& name) {
+Value Expander::declare_state(const Statement& statement, const Type& type, const std::string& name,
+                              std::string_view storage) {
+  if (!storage.empty() && type.rank() == 0)
+    throw error_at(syntax(statement.type).span, "a state of {} needs an axis, along which it is packed", storage);
   const Value start = initial_value(statement, type, name);
   builder.locate(statement.focus);
   if (builder.varies(start) || builder.is_conditional()) {
@@ -164,7 +168,9 @@ Value Expander::declare_state(const Statement& statement, const Type& type, cons
   }
   byte_count(type.dtype, tenon::evaluate(type.shape, {}));
   frame_->states[statement.targets[0].text] = builder.states.size();
-  return builder.add_state(name, start);
+  const Value before = builder.add_state(name, start);
+  builder.states.back().storage = storage;
+  return before;
 }
 
 void Expander::write_state(const Statement& statement) {
@@ -184,6 +190,10 @@ void Expander::write_state(const Statement& statement) {
   Value written = to_tensor(builder.graph, value, type.dtype);
   if (written.rank() != type.rank()) throw Diagnostic{place, refusal};
   for (int axis = 0; axis < type.rank(); ++axis) written = builder.fit(written, axis, type.shape[axis], refusal);
+  if (const auto number = frame_->states.find(target.text); number != frame_->states.end()) {
+    const State& state = builder.states[number->second];
+    if (!state.storage.empty()) written = as_kept(written, state.now, state.storage);
+  }
   set_state(target.text, written);
 }
 

@@ -153,12 +153,7 @@ Object Expander::instantiate(ExpressionId type, const OpenSize& open_size, std::
     }
     const std::optional<Element> element = element_of(written);
     if (!element) return Poison();
-    if (storage != nullptr) {
-      *storage = element->storage;
-    } else if (!element->storage.empty()) {
-      builder.locate(syntax(written.parts[0]).span);
-      builder.defer(fmt::format("storage as {} outside a parameter", element->storage));
-    }
+    if (storage != nullptr) *storage = element->storage;
     const WrittenSizes sizes(frame_->module->syntax, written);
     if (sizes.has_leading && !frame_->leading)
       throw error_at(place, "the number of axes must be known here, so '..' will not do");

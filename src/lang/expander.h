@@ -96,7 +96,7 @@ class Expander {
   void assign(const Statement& statement);
   Object initialise(const Statement& statement);
   Value initial_value(const Statement& statement, const Type& type, const std::string& name);
-  Value declare_state(const Statement& statement, const Type& type, const std::string& name);
+  Value declare_state(const Statement& statement, const Type& type, const std::string& name, std::string_view storage);
   void write_state(const Statement& statement);
   void set_state(std::string_view name, Value value);
   void check_assertion(const Statement& statement);
@@ -112,7 +112,7 @@ class Expander {
   Object conform(ExpressionId type, const Object& value, const std::string& subject, Span place);
   Object conform_tensor(const Expression& type, const Object& value, const std::string& refusal, Span place);
   /// A stand-in of the type, or poison.
-  /// The name of a storage type goes to `storage`; without one, such a type can only be checked.
+  /// The name of a storage type goes to `storage`. The value is of f32, as such a type is computed with.
   Object instantiate(ExpressionId type, const OpenSize& open_size, std::string_view* storage = nullptr);
   std::optional<Element> element_of(const Expression& type);
   std::optional<Size> size_of(ExpressionId id);

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include <ranges>
 #include "ir/rewrite.h"
@@ -10,70 +9,11 @@
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
 #include "ops/movement.h"
-#include "ops/reduction.h"
+
+#include "lang/packed_rows.h"
 
 namespace tenon::lang {
 namespace {
-
-using CacheParts = std::vector<Value>;
-
-/// How rows of f32 become the tensors that are stored, and back. Integers have a scale for each block of a row.
-class CacheCode {
- public:
-  CacheCode(std::string_view type, int64_t width)
-      : bits_(type == "f16"                      ? 16
-              : type == "int4" && width % 2 == 0 ? 4
-                                                 : 8),
-        width_(width),
-        block_(width % kBlock == 0 ? kBlock : width) {}
-
-  std::vector<Type> types(const Shape& shape) const {
-    if (bits_ == 16) return {{DType::f16, shape}};
-    return {{bits_ == 8 ? DType::i8 : DType::u8, with_row(shape, width_ * bits_ / 8)},
-            {DType::bf16, with_row(shape, width_ / block_)}};
-  }
-
-  CacheParts encode(Value rows) const {
-    if (bits_ == 16) return {cast(rows, DType::f16)};
-    const double reach = bits_ == 8 ? 127 : kMiddle;
-    const Value blocks = in_blocks(rows);
-    const Value scales = cast(reduce(Function::max, abs(blocks), {}) / reach, DType::bf16);
-    const Value steps = unsqueeze(widen(scales), -1);
-    const Value levels = reshape(maximum(minimum(where(steps > 0, blocks / steps, 0), reach), -reach), rows.shape());
-    if (bits_ == 8) return {cast(round(levels), DType::i8), scales};
-    const Value codes = cast(round(levels + kMiddle), DType::u8);
-    return {slice(codes, -1, {0, width_ / 2}) | (slice(codes, -1, {width_ / 2, width_ / 2}) << 4), scales};
-  }
-
-  Value decode(const CacheParts& parts) const {
-    if (bits_ == 16) return widen(parts[0]);
-    const Shape shape = with_row(parts[0].shape(), width_);
-    Value levels = parts[0];
-    if (bits_ == 4) {
-      const Value shifts = cast(iota(*levels.graph, {2, 1}, 0), DType::u8) * 4;
-      levels = cast(reshape((unsqueeze(levels, -2) >> shifts) & 15, shape), DType::f32) - kMiddle;
-    }
-    return reshape(in_blocks(cast(levels, DType::f32)) * unsqueeze(widen(parts[1]), -1), shape);
-  }
-
- private:
-  static constexpr int64_t kBlock = 32;
-  static constexpr double kMiddle = 7.5;  ///< Of the codes of 4 bits, which lie evenly on both sides of 0.
-
-  static Shape with_row(Shape shape, int64_t width) {
-    shape.back() = width;
-    return shape;
-  }
-  Value in_blocks(Value rows) const {
-    Shape shape = with_row(rows.shape(), width_ / block_);
-    shape.emplace_back(block_);
-    return reshape(rows, shape);
-  }
-
-  int bits_;
-  int64_t width_;
-  int64_t block_;
-};
 
 /// The axis along which `node` replaces whole rows, if it is what `update` makes.
 std::optional<int> updated_axis(const Graph& graph, const Node& node) {
@@ -88,18 +28,30 @@ std::optional<int> updated_axis(const Graph& graph, const Node& node) {
   return axis < node.type.rank() - 1 && node.integers[axis] == kIndexed ? std::optional(axis) : std::nullopt;
 }
 
-/// The inputs of the caches, and the nodes that write them.
-std::set<NodeId> versions_of_caches(const Graph& graph) {
+/// The versions of a state, from `next` back to `first`, if only updates of rows lead from that to it. Else none.
+std::vector<NodeId> chain_of_updates(const Graph& graph, NodeId first, NodeId next) {
+  std::vector<NodeId> chain = {next};
+  while (chain.back() != first && updated_axis(graph, graph[chain.back()]))
+    chain.push_back(graph[chain.back()].operands[0]);
+  return chain.back() == first ? chain : std::vector<NodeId>();
+}
+
+/// The type that each packed state is stored as, by its input and by the nodes that write rows of it.
+std::map<NodeId, std::string_view> packed_versions(const Graph& graph, const StateTypes& types) {
   std::map<std::string, NodeId> outputs;
   for (const Output& output : graph.outputs()) outputs[output.name] = output.node;
-  std::set<NodeId> versions;
+  std::map<NodeId, std::string_view> versions;
   for (const Input& state : graph.inputs()) {
     const Type& type = graph[state.node].type;
     if (!is_state(state.name) || type.dtype != DType::f32 || product(type.shape) == 0) continue;
-    if (!outputs.contains(state.name) || outputs.contains(start_name(state.name.substr(kStateMark.size())))) continue;
-    std::vector<NodeId> chain = {outputs[state.name]};
-    while (updated_axis(graph, graph[chain.back()])) chain.push_back(graph[chain.back()].operands[0]);
-    if (chain.back() == state.node) versions.insert(chain.begin(), chain.end());
+    const std::string name = state.name.substr(kStateMark.size());
+    std::vector<NodeId> chain;
+    if (outputs.contains(state.name)) chain = chain_of_updates(graph, state.node, outputs[state.name]);
+    const auto declared = types.declared.find(name);
+    const bool is_cache = !chain.empty() && !outputs.contains(start_name(name));
+    if (declared == types.declared.end() && (!is_cache || types.cache == "f32")) continue;
+    chain.push_back(state.node);
+    for (const NodeId id : chain) versions[id] = declared == types.declared.end() ? types.cache : declared->second;
   }
   return versions;
 }
@@ -138,10 +90,10 @@ bool moves_whole_rows(const Graph& graph, const Node& node) {
 
 class StateSettler {
  public:
-  StateSettler(const Graph& graph, std::string_view cache_type)
-      : graph_(graph), cache_type_(cache_type), rewriting_{graph, {}, std::vector<NodeId>(graph.size())} {
-    if (cache_type != "f32") versions_ = versions_of_caches(graph);
-  }
+  StateSettler(const Graph& graph, const StateTypes& types)
+      : graph_(graph),
+        rewriting_{graph, {}, std::vector<NodeId>(graph.size())},
+        versions_(packed_versions(graph, types)) {}
 
   Graph run() && {
     for (const Requirement& requirement : graph_.requirements()) result_.require(requirement);
@@ -159,19 +111,39 @@ class StateSettler {
       if (live[node.index]) result_.names.push_back({name, counterpart(node)});
     }
     for (const auto& [name, node] : graph_.outputs()) {
-      const CacheParts parts =
-          is_state(name) && versions_.contains(node) ? stored_.at(node) : CacheParts{{&result_, counterpart(node)}};
+      const PackedParts parts = parts_of_output(name, node);
       for (size_t at = 0; at < parts.size(); ++at) result_.add_output(part_name(name, at), parts[at].id);
     }
+    result_.current_origin = nullptr;
     return std::move(result_);
   }
 
  private:
+  struct Stored {
+    PackedParts parts;
+    RowPacking packing;
+  };
+
   static std::string part_name(const std::string& name, size_t at) { return at == 0 ? name : name + " scales"; }
   NodeId& counterpart(NodeId id) { return rewriting_.counterparts[id.index]; }
-  CacheCode code_of(NodeId id) const { return {cache_type_, graph_[id].shape().back().offset()}; }
+  RowPacking packing_of(NodeId version) const {
+    return {versions_.at(version), graph_[version].shape().back().offset()};
+  }
 
-  void store(NodeId id, const CacheParts& parts) { counterpart(id) = code_of(id).decode(stored_[id] = parts).id; }
+  void store(NodeId id, const PackedParts& parts, const RowPacking& packing) {
+    counterpart(id) = packing.unpack(parts).id;
+    stored_.emplace(id, Stored{parts, packing});
+  }
+
+  /// The next and the first value of a packed state are packed, too.
+  PackedParts parts_of_output(const std::string& name, NodeId id) {
+    const Value value{&result_, counterpart(id)};
+    const auto state = packed_states_.find(name);
+    if (state == packed_states_.end()) return {value};
+    const bool is_packed = versions_.contains(id) && versions_.at(id) == versions_.at(state->second);
+    result_.current_origin = graph_[id].origin;
+    return is_packed ? stored_.at(id).parts : packing_of(state->second).pack(value);
+  }
 
   void add_input(const Input& given) {
     const Node& node = graph_[given.node];
@@ -180,38 +152,40 @@ class StateSettler {
       counterpart(given.node) = result_.add_input(given.name, node.type);
       return;
     }
-    CacheParts parts;
-    for (const Type& type : code_of(given.node).types(node.shape()))
+    PackedParts parts;
+    for (const Type& type : packing_of(given.node).types(node.shape()))
       parts.push_back(input(result_, part_name(given.name, parts.size()), type));
-    store(given.node, parts);
+    store(given.node, parts, packing_of(given.node));
+    packed_states_[given.name] = packed_states_[start_name(given.name.substr(kStateMark.size()))] = given.node;
   }
 
   void add_node(NodeId id) {
     const Node& node = graph_[id];
     result_.current_origin = node.origin;
-    if (versions_.contains(id)) return store(id, written(id));
+    if (versions_.contains(id)) return store(id, written(id), packing_of(id));
     const bool reads_cache = node.is_view() && stored_.contains(node.operands[0]);
-    if (reads_cache && moves_whole_rows(graph_, node)) return store(id, moved(node));
+    if (reads_cache && moves_whole_rows(graph_, node))
+      return store(id, moved(node), stored_.at(node.operands[0]).packing);
     counterpart(id) = result_.add(rewriting_.carry(id));
   }
 
-  CacheParts written(NodeId id) {
+  PackedParts written(NodeId id) {
     const Node& write = graph_[id];
     const int axis = updated_axis(graph_, write).value_or(0);
     Value start = Value{&result_, counterpart(write.operands[2])}.operand(1);
     while (start.node().is_view()) start = start.operand();
-    CacheParts parts;
-    for (const Value rows : code_of(id).encode({&result_, counterpart(write.operands[1])})) {
-      const Value before = stored_.at(write.operands[0])[parts.size()];
+    PackedParts parts;
+    for (const Value rows : packing_of(id).pack({&result_, counterpart(write.operands[1])})) {
+      const Value before = stored_.at(write.operands[0]).parts[parts.size()];
       parts.push_back(put_along(before, iota(result_, rows.shape(), axis) + reshape(start, {}), rows, axis));
     }
     return parts;
   }
 
   /// Rows are chosen before they are unpacked, so that the cost is that of the rows which are read.
-  CacheParts moved(const Node& view) {
-    CacheParts parts;
-    for (const Value part : stored_.at(view.operands[0])) {
+  PackedParts moved(const Node& view) {
+    PackedParts parts;
+    for (const Value part : stored_.at(view.operands[0]).parts) {
       Node node = view;
       node.type.dtype = part.dtype();
       node.type.shape.back() = part.size(-1);
@@ -222,18 +196,33 @@ class StateSettler {
   }
 
   const Graph& graph_;
-  std::string_view cache_type_;
   Rewriting rewriting_;
   Graph& result_ = rewriting_.to;
-  std::set<NodeId> versions_;
-  std::map<NodeId, CacheParts> stored_;
+  std::map<NodeId, std::string_view> versions_;
+  std::map<std::string, NodeId> packed_states_;  ///< Their inputs, by the names of their outputs.
+  std::map<NodeId, Stored> stored_;
 };
 
 }  // namespace
 
-Graph settle_states(Graph graph, std::string_view cache_type) {
+Value as_kept(Value next, Value now, std::string_view type) {
+  if (product(next.shape()) == 0) return next;
+  const RowPacking packing(type, next.size(-1).offset());
+  const auto rounded = [&](Value rows) { return packing.unpack(packing.pack(rows)); };
+  std::vector<NodeId> chain = chain_of_updates(*next.graph, now.id, next.id);
+  if (chain.empty()) return rounded(next);
+  chain.pop_back();
+  // Updates stay updates, so that only their rows are packed and written.
+  for (const NodeId id : chain | std::views::reverse) {
+    const Value update{next.graph, id};
+    now = emit(update.node(), {now, rounded(update.operand(1)), update.operand(2)});
+  }
+  return now;
+}
+
+Graph settle_states(Graph graph, const StateTypes& types) {
   if (std::ranges::none_of(graph.inputs(), is_state, &Input::name)) return graph;
-  return StateSettler(graph, cache_type).run();
+  return StateSettler(graph, types).run();
 }
 
 }  // namespace tenon::lang

@@ -170,6 +170,17 @@ bool is_normed(Value value) {
          (value.node().is(Function::multiply) && (is_norm(value.operand(0)) || is_norm(value.operand(1))));
 }
 
+Graph keep_narrow(const Graph& graph, int most_bits) {
+  const Chooser choose = [&](Value matrix, const std::vector<Value>& left) -> std::optional<Value> {
+    const std::optional<NarrowForm> form = narrow_form(matrix);
+    if (!form || bits_of(form->storage) > most_bits || is_integer_product(*form, left)) return std::nullopt;
+    const std::optional<Value> own = in_own_bits(*form);
+    return own || !is_half(form->precision) || most_bits < 16 ? own : in_own_bits({matrix, form->precision});
+  };
+  std::optional<Graph> replaced = Replacement(graph).run(choose);
+  return replaced ? lower_quantized(std::move(*replaced)) : graph;
+}
+
 }  // namespace
 
 Graph quantize_weights(Graph graph, const Scheme& scheme) {
@@ -184,16 +195,9 @@ Graph quantize_weights(Graph graph, const Scheme& scheme) {
   return replaced ? std::move(*replaced) : std::move(graph);
 }
 
-Graph keep_weights_narrow(const Graph& graph) {
-  const Chooser choose = [](Value matrix, const std::vector<Value>& left) -> std::optional<Value> {
-    const std::optional<NarrowForm> form = narrow_form(matrix);
-    if (!form || is_integer_product(*form, left)) return std::nullopt;
-    const std::optional<Value> own = in_own_bits(*form);
-    return own || !is_half(form->precision) ? own : in_own_bits({matrix, form->precision});
-  };
-  std::optional<Graph> replaced = Replacement(graph).run(choose);
-  return replaced ? lower_quantized(std::move(*replaced)) : graph;
-}
+Graph keep_weights_narrow(const Graph& graph) { return keep_narrow(graph, /*most_bits=*/16); }
+
+Graph keep_small_weights_narrow(const Graph& graph) { return keep_narrow(graph, /*most_bits=*/8); }
 
 Graph strip_normed_products(const Graph& graph) {
   const Chooser choose = [](Value matrix, const std::vector<Value>& left) -> std::optional<Value> {

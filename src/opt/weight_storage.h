@@ -10,6 +10,8 @@ Graph quantize_weights(Graph graph, const Scheme& scheme);
 
 /// Keeps such matrices, and tables, in the narrow types that they are computed from. No product is rounded for it.
 Graph keep_weights_narrow(const Graph& graph);
+/// The same for those of at most 8 bits, which operands of bf16 would make larger.
+Graph keep_small_weights_narrow(const Graph& graph);
 
 /// Puts the f32 matrices that follow an RMS norm in strips too, where the norm and a gate share their kernel.
 Graph strip_normed_products(const Graph& graph);

@@ -89,6 +89,26 @@ def test_quantised_logits_have_the_same_bits_in_a_prompt_and_decoded(saved, kv_c
     np.testing.assert_array_equal(logits_in_pieces(model, [1, 2, 70, *range(120, 151)]), logits)
 
 
+def test_compare_shows_what_each_layer_loses(saved, cli, tmp_path):
+    folder, module = saved("qwen2")
+    assert "they agree" in cli("compare", folder, "--dim", "Tokens=3").stdout
+    costs = cli("compare", folder, "--dim", "Tokens=3", "--quantize", "int4").stdout
+    assert "blk.1.ffn_down" in costs
+    assert "With int4, output 'logits' is off by" in costs
+    blocks = convert(module, tmp_path / "q.gguf", "Q8_0")
+    report = json.loads(cli("compare", blocks, "--dim", "Tokens=3", "--json").stdout)
+    assert report["quantize"] == "8-bit activations"
+    assert 1e-3 < report["outputs"][0]["error"]["rms"] < 0.05
+
+
+def test_a_profile_holds_decoding_to_the_limit_of_memory(saved, cli, tmp_path):
+    blocks = convert(saved("qwen2")[1], tmp_path / "q.gguf", "Q8_0")
+    report = json.loads(cli("bench", blocks, "--dim", "Tokens=1", "--profile", "--json").stdout)
+    kernels = report["profile"]["kernels"]
+    assert {kernel["limit"] for kernel in kernels if kernel["generator"] == "quantized"} == {"memory"}
+    assert all(kernel["bytes"] < 4096 for kernel in kernels if "scatter" in kernel["operations"])
+
+
 def test_turns_reuse_the_cache_and_change_nothing(llama):
     chat = tenon.Chat(llama, system="be brief")
     first = chat.send("hello", max_tokens=5)

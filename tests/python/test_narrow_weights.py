@@ -50,6 +50,15 @@ def test_floats_under_a_cast(dtype, depth, width):
     assert_same_bits_as_a_copy(model, stored.T, (width + 31) * (depth + 31) * stored.itemsize)
 
 
+def test_precision_bf16_widens_no_small_weights():
+    codes = integers(np.int8, 128, 96, low=-128, high=127)
+    model = product(128, "w = DequantizeLinear(codes, scale)", codes=codes, scale=np.float32(0.1))
+    plain, narrow = tenon.compile(model), tenon.compile(model, precision="bf16")
+    assert weight_bytes(narrow) == weight_bytes(plain) < 1.1 * codes.size
+    feeds = {"x": noise(3, 128)}
+    np.testing.assert_array_equal(narrow.run(feeds)["y"], plain.run(feeds)["y"])
+
+
 @pytest.mark.parametrize(
     ("dtype", "bits", "depth", "block"),
     [

@@ -97,7 +97,9 @@ def test_compare_shows_the_cost_of_each_layer(cli, tmp_path):
     assert 0.05 < values["hidden"]["own"]["rms"] < 0.1
     assert values["y"]["own"]["rms"] < 1e-5 < values["y"]["error"]["rms"]
     text = cli(*command).stdout
-    assert re.search(r"^y +f32\[20, 8\] +\d\.\d\d% +0\.00%$", text, re.MULTILINE)
+    assert not re.search("^y ", text, re.MULTILINE)
+    whole = cli(*command, "--all").stdout
+    assert re.search(r"^y +f32\[20, 8\] +\d\.\d\d% +0\.00%$", whole, re.MULTILINE)
     assert re.search(r"The most that one step adds is \d\.\d\d%, at .*'hidden'", text)
     assert "First difference" in cli(*command, "--rtol", "0.001", status=1).stdout
 

@@ -11,6 +11,9 @@
 #include "driver/float_mode.h"
 #include "driver/model.h"
 #include "ir/complex.h"
+#include "ir/state.h"
+#include "ops/prepared.h"
+#include "ops/strips.h"
 #include "support/error.h"
 
 namespace tenon {
@@ -24,6 +27,17 @@ double default_relative(const std::vector<Trace>& traces) {
       relative = std::max(relative, value.dtype() == DType::bf16 ? 1e-1 : value.dtype() == DType::f16 ? 2e-2 : 0);
   }
   return relative;
+}
+
+/// What compiled code gives up on purpose, if anything.
+std::string losses_of(const Graph& graph, const CompileOptions& options) {
+  if (std::string name = quantization_of(graph, options); name != "none") return name;
+  const std::vector<bool> constant = constant_nodes(graph);
+  for (int32_t index = 0; index < graph.size(); ++index) {
+    const Node& node = graph[{index}];
+    if (constant[index] && node.is(Composite::dequantize) && !format_of(node).is_exact) return "8-bit activations";
+  }
+  return "";
 }
 
 std::vector<Trace> trace_run(const Blueprint& blueprint, CompileOptions options, std::span<const NamedTensor> feeds) {
@@ -42,8 +56,7 @@ class Comparer {
  public:
   Comparer(const std::vector<Trace>& traces, const CompileOptions& options, const CompareOptions& criteria, int threads)
       : traces_(traces), options_(options), criteria_(criteria), threads_(threads) {
-    if (const std::string name = quantization_of(*traces[0].graph, options); name != "none")
-      result_.quantization = name;
+    result_.quantization = losses_of(*traces[0].graph, options);
     result_.tolerance = {criteria.relative.value_or(default_relative(traces)), criteria.absolute};
     if (!result_.quantization.empty() && !criteria.relative)
       result_.tolerance = {0, std::numeric_limits<double>::max()};
@@ -142,7 +155,7 @@ class Comparer {
   void add_outputs() {
     const Replay& last = replays_.back();
     for (const auto& [name, id] : last.trace().graph->outputs()) {
-      if (!last.compared().contains(id)) continue;
+      if (is_state(name) || !last.compared().contains(id)) continue;
       result_.outputs.push_back(last.compared().at(id));
       result_.outputs.back().site.name = name;
     }
@@ -172,6 +185,7 @@ class Comparer {
   std::optional<Place> add_birth_for_outputs(NonFinite kind) {
     const Replay& last = replays_.back();
     for (const auto& [name, id] : last.trace().graph->outputs()) {
+      if (is_state(name)) continue;
       if (const auto cause = last.non_finite().cause_in(id, kind))
         return add_birth(&last, *cause, {.kind = kind, .output = name});
     }

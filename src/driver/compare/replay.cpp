@@ -6,6 +6,7 @@
 #include "driver/float_mode.h"
 #include "driver/model.h"
 #include "ir/block.h"
+#include "ir/state.h"
 #include "opt/specialize.h"
 #include "reference/interpreter.h"
 #include "support/error.h"
@@ -17,10 +18,13 @@ namespace {
 /// Narrowing compiles once for each node that it tries.
 constexpr size_t kMostTrials = 48;
 
+/// The name of an input or an output as the model has it.
+std::string own_name(const std::string& name) { return is_state(name) ? name.substr(kStateMark.size()) : name; }
+
 std::map<NodeId, std::string> names_in(const Graph& graph, std::map<NodeId, std::string> names = {}) {
   for (const auto& [name, id] : graph.names) names.emplace(id, name);
-  for (const auto& [name, id] : graph.outputs()) names.emplace(id, name);
-  for (const Input& input : graph.inputs()) names.emplace(input.node, input.name);
+  for (const auto& [name, id] : graph.outputs()) names.emplace(id, own_name(name));
+  for (const Input& input : graph.inputs()) names.emplace(input.node, own_name(input.name));
   return names;
 }
 
@@ -69,14 +73,18 @@ Graph standing_alone(const Graph& block, std::span<const Tensor> operands, const
   return graph;
 }
 
-/// The value of a node when the graph is compiled to end there.
+/// The value of a node when the graph is compiled to end there. Its states are then plain inputs.
 Tensor compile_up_to(NodeId id, const Trace& trace, CompileOptions options) {
   Graph graph = *trace.graph;
   graph.followed.clear();
-  for (size_t position = 0; position < graph.outputs().size(); ++position) graph.set_output(position, id);
+  graph.take_outputs();
+  graph.add_output("", id);
   std::vector<NamedTensor> feeds;
-  for (const Input& input : graph.inputs()) feeds.push_back({input.name, trace.inputs[feeds.size()]});
-  return Model(std::move(graph), for_a_part(std::move(options))).run(feeds)[0];
+  for (const Tensor& input : trace.inputs) feeds.push_back({std::to_string(feeds.size()), input});
+  Graph part = standing_alone(graph, trace.inputs, feeds, {});
+  part.precision = graph.precision;
+  part.quantize = graph.quantize;
+  return Model(std::move(part), for_a_part(std::move(options))).run(feeds)[0];
 }
 
 }  // namespace
@@ -165,7 +173,10 @@ void Replay::measure(const Values& from_compiled, const Values& from_saved) {
 Site Replay::site_of(NodeId id) const {
   const Node& node = graph_[id];
   const auto name = names_.find(id);
-  if (node.op == Op::input) return {name->second, {fmt::format("input '{}'", graph_.inputs()[node.axis()].name)}};
+  if (node.op == Op::input) {
+    const std::string& given = graph_.inputs()[node.axis()].name;
+    return {name->second, {fmt::format("{} '{}'", is_state(given) ? "state" : "input", own_name(given))}};
+  }
   return {name != names_.end() ? name->second : "", node.origin ? *node.origin : Source{name_of(node)}};
 }
 
