@@ -13,7 +13,7 @@ function(tenon_layer folder)
   target_link_libraries(tenon_${folder} PUBLIC ${ARGN})
 endfunction()
 
-tenon_layer(runtime Threads::Threads)
+tenon_layer(runtime Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(tenon_runtime PROPERTIES C_STANDARD 11 C_VISIBILITY_PRESET hidden)
 target_compile_definitions(tenon_runtime PRIVATE _GNU_SOURCE)
 
@@ -50,6 +50,8 @@ target_link_libraries(tenon_backend PRIVATE ${TENON_LLVM_LIBRARIES})
 tenon_layer(driver tenon_backend tenon_opt tenon_lang tenon_onnx)
 include(${PROJECT_SOURCE_DIR}/cmake/c_sources.cmake)
 tenon_embed_c_sources(tenon_driver)
+include(${PROJECT_SOURCE_DIR}/cmake/vulkan.cmake)
+tenon_add_vulkan(tenon_driver)
 target_link_libraries(tenon_driver PRIVATE ${CMAKE_DL_LIBS} nlohmann_json::nlohmann_json)
 set_source_files_properties(driver/build_id.cpp PROPERTIES COMPILE_DEFINITIONS TENON_LLVM_VERSION="${LLVM_VERSION}")
 

@@ -32,3 +32,6 @@ tenon_tests(lang tenon_lang tenon_reference)
 tenon_tests(runtime tenon_runtime)
 
 tenon_tests(driver tenon_driver test_common)
+
+tenon_tests(gpu tenon_driver test_common)
+target_sources(gpu_tests PRIVATE driver/private_cache.cpp)

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "driver/device/gpu.h"
+#include "driver/device/gpu_executable.h"
 #include "driver/native_executable.h"
 #include "opt/passes.h"
 #include "opt/weight_storage.h"
@@ -39,6 +41,8 @@ constexpr Pass kCpuPasses[] = {
 constexpr Backend kBackends[] = {
     {"cpu", kCpuPasses, Fusion::full, load_native},
     {"reference", kCpuPasses, Fusion::interpreted, load_native},
+    {"cuda", kCpuPasses, Fusion::full, load_on_gpu, &kCuda},
+    {"vulkan", kCpuPasses, Fusion::full, load_on_gpu, &kVulkan},
 };
 
 }  // namespace

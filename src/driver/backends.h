@@ -12,6 +12,7 @@ namespace tenon {
 
 class Executable;
 struct Commons;
+struct GpuInterface;
 
 /// A function from graph to graph that can be switched off, dumped and timed by its name.
 struct Pass {
@@ -26,6 +27,7 @@ struct Backend {
   Fusion fusion;
   /// Compiles a graph and makes it ready to run.
   std::unique_ptr<Executable> (*load)(const Graph& graph, const CompileOptions& options, Commons& commons);
+  const GpuInterface* gpu = nullptr;  ///< Null if it runs on the CPU.
 };
 
 std::span<const Backend> backends();

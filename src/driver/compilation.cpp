@@ -7,6 +7,7 @@
 #include "backend/cpu/generators.h"
 #include "backend/cpu/targets.h"
 #include "driver/backends.h"
+#include "driver/device/gpu.h"
 #include "driver/float_mode.h"
 #include "ir/block.h"
 #include "ir/print.h"
@@ -67,7 +68,8 @@ class Pipeline {
   Compilation run(const Graph& graph) {
     scheme_ = scheme_named(quantization_of(graph, options_));
     result_.threads = threads_of(options_);
-    if (!interpreted_) result_.target = target_of(options_);
+    if (backend_.gpu != nullptr) gpu_target_ = backend_.gpu->find_target(options_.target);
+    if (!interpreted_) result_.target = gpu_target_ ? Target{gpu_target_->name} : target_of(options_);
     if (options_.verify_passes) verify(graph);
     scalars_ = scalar_constants(graph);
     precision_ = options_.precision.empty() ? graph.precision : options_.precision;
@@ -140,9 +142,21 @@ class Pipeline {
     return result;
   }
 
+  void leave_to_cpu_if_refused(Call& call) {
+    if (call.unit.generator == Generator::interpreter) return;
+    const std::optional<std::string> reason = gpu::refusal(call.unit, gpu_target_->traits);
+    if (!reason) return;
+    if (const Node& node = call.unit.graph[call.unit.anchor]; options_.no_fallback)
+      throw Error(locate(node.origin, fmt::format("{} would run on the CPU ({}), and fallback is switched off",
+                                                  name_of(node), *reason)));
+    call.unit.generator = Generator::interpreter;
+    result_.refusals[call.key] = *reason;
+  }
+
   void number_kernels() {
     std::map<std::string, int32_t> numbers;
     for_each_launch(result_.schedule, [&](const Schedule&, Step& step) {
+      if (gpu_target_) leave_to_cpu_if_refused(step.call);
       const Unit& unit = step.call.unit;
       if (unit.generator != Generator::interpreter) {
         step.kernel = numbers.emplace(step.call.key, numbers.size()).first->second;
@@ -156,6 +170,7 @@ class Pipeline {
   const CompileOptions& options_;
   const Backend& backend_;
   bool interpreted_;
+  std::optional<GpuTarget> gpu_target_;
   const Scheme* scheme_ = nullptr;
   ScalarSet scalars_;
   std::string precision_;
@@ -184,7 +199,11 @@ std::vector<std::string> quantization_names() {
   return names;
 }
 
-std::vector<std::string> target_names() { return cpu::target_names(); }
+std::vector<std::string> target_names() {
+  std::vector<std::string> names = cpu::target_names();
+  std::ranges::copy(cuda_target_names(), std::back_inserter(names));
+  return names;
+}
 
 Target target_of(const CompileOptions& options) { return cpu::find_target(options.target); }
 
@@ -234,6 +253,7 @@ void set_needs(Compilation& compilation, std::span<const KernelNeeds> needs) {
 Compilation compile_graph(const Graph& graph, const CompileOptions& options) {
   const DefaultFloatMode mode;
   Compilation result = plan_graph(graph, options);
+  if (backend_of(options).gpu != nullptr) return result;
   const std::vector<const Call*> calls = distinct_calls(result);
   std::vector<KernelNeeds> needs(calls.size());
   result.kernels.resize(calls.size());

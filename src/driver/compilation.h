@@ -23,6 +23,7 @@ struct Compilation {
   std::vector<kernel::Kernel> kernels;  ///< Empty until they are generated.
   MemoryPlan memory;
   std::vector<Timing> timings;
+  std::map<std::string, std::string> refusals;  ///< By the key of each call that a GPU leaves to the CPU, why it does.
 };
 
 /// The stage that `disabled_passes` names to keep hot shapes from getting kernels of their own.
@@ -34,7 +35,7 @@ Compilation plan_graph(const Graph& graph, const CompileOptions& options);
 std::vector<const Call*> distinct_calls(const Compilation& compilation);
 /// Tells each step the needs of its kernel.
 void set_needs(Compilation& compilation, std::span<const KernelNeeds> needs);
-/// Plans `graph`, and generates its kernels without the cache.
+/// Plans `graph`, and on a CPU generates its kernels without the cache.
 Compilation compile_graph(const Graph& graph, const CompileOptions& options);
 
 /// The target and the number of threads that the options ask for.

@@ -8,7 +8,9 @@
 #include <sstream>
 
 #include "backend/cpu/targets.h"
+#include "driver/backends.h"
 #include "driver/compare/comparison.h"
+#include "driver/device/gpu.h"
 #include "driver/disk_cache.h"
 #include "driver/feeds.h"
 #include "driver/library/toolchain.h"
@@ -44,13 +46,21 @@ std::string check_threads(const std::string&) {
                      quota > 0 ? "the cgroup's quota is " + counted(quota, "processor") : "no cgroup quota");
 }
 
-std::string check_compiling(const std::string&) {
+std::string check_compiling(const std::string& backend) {
   const Blueprint model = lang::load_source("self-test.tn", kSelfTest);
-  const Comparison comparison =
-      compare_model(model, {.no_fallback = true, .no_cache = true}, random_feeds(model, {.dims = {{"Rows", 67}}}), {});
+  const Comparison comparison = compare_model(model, {.backend = backend, .no_fallback = true, .no_cache = true},
+                                              random_feeds(model, {.dims = {{"Rows", 67}}}), {});
   if (comparison.difference || !comparison.births.empty())
     fail("compiled code gives other results than the interpreter; try another --target, and report this");
   return "a small model compiles, runs, and agrees with the interpreter";
+}
+
+std::string check_gpu_compiler(const std::string& backend) { return backend_of({.backend = backend}).gpu->compiler(); }
+
+std::string check_gpu(const std::string& backend) {
+  const Gpu& gpu = backend_of({.backend = backend}).gpu->open();
+  return fmt::format("{}, with {}; {}", gpu.name(), quantity(static_cast<double>(gpu.memory_bytes()), "B"),
+                     check_compiling(backend));
 }
 
 std::string check_cache(const std::string&) {
@@ -97,13 +107,17 @@ struct Check {
 constexpr Check kChecks[] = {
     {.name = "processor", .examine = check_processor, .is_essential = true},
     {.name = "threads", .examine = check_threads, .is_essential = true},
-    {.name = "self-test", .examine = check_compiling, .is_essential = true},
+    {.name = "self-test", .examine = check_compiling, .argument = "cpu", .is_essential = true},
     {"cache", check_cache},
     {"build", check_c_compiler, "native"},
     {"build aarch64", check_c_compiler, "aarch64"},
     {"build riscv64", check_c_compiler, "riscv64"},
     {"emulate aarch64", check_emulator, "aarch64"},
     {"emulate riscv64", check_emulator, "riscv64"},
+    {"cuda compiler", check_gpu_compiler, "cuda"},
+    {"cuda", check_gpu, "cuda"},
+    {"vulkan compiler", check_gpu_compiler, "vulkan"},
+    {"vulkan", check_gpu, "vulkan"},
 };
 
 }  // namespace

@@ -3,8 +3,11 @@
 #include <algorithm>
 #include <exception>
 
+#include "driver/compilation.h"
+#include "driver/device/transfers.h"
 #include "driver/guarded_memory.h"
 #include "driver/run_watcher.h"
+#include "ir/state.h"
 #include "reference/interpreter.h"
 #include "support/error.h"
 
@@ -44,7 +47,8 @@ class HostedRun {
                              guarded_ ? relocate : nullptr,
                              options_.inspect ? inspect : nullptr,
                              substitutes,
-                             options_.state};
+                             options_.state,
+                             options_.keeps_outputs_on_device};
     runtime::Message message;
     const bool succeeded = runtime::tenon_execute(&executor, inputs, &host, &message);
     watcher_.rethrow();
@@ -65,10 +69,16 @@ class HostedRun {
     return !self.failure_;
   }
 
+  Tensor allocate(int64_t bytes) const {
+    if (!options_.keeps_outputs_on_device) return Tensor::allocate(DType::u8, {bytes});
+    const GpuMemory memory = hosting_.gpu->borrow(bytes);
+    return Tensor::borrow(DType::u8, {bytes}, memory.get(), memory);
+  }
+
   static void* allocate_output(void* context, int32_t output, int64_t bytes) {
     void* data = nullptr;
     attempt(context, [&](HostedRun& self) {
-      Tensor& tensor = self.outputs_[output] = Tensor::allocate(DType::u8, {bytes});
+      Tensor& tensor = self.outputs_[output] = self.allocate(bytes);
       if (self.guarded_)
         tensor = Tensor::borrow(DType::u8, {bytes}, relocate(context, tensor.data(), bytes), self.guarded_);
       data = tensor.mutable_data();
@@ -84,8 +94,12 @@ class HostedRun {
   }
 
   static bool run_step(void* context, int32_t step, void* const* buffers, const int64_t* sizes) {
-    return attempt(context,
-                   [&](HostedRun& self) { interpret_unit(self.hosting_.interpreted.at(step), buffers, sizes); });
+    return attempt(context, [&](HostedRun& self) {
+      const Unit& unit = self.hosting_.interpreted.at(step);
+      const auto interpret = [&](void* const* reachable) { interpret_unit(unit, reachable, sizes); };
+      if (self.hosting_.gpu == nullptr) return interpret(buffers);
+      with_host_buffers(*self.hosting_.gpu, unit, buffers, sizes, Results::written, interpret);
+    });
   }
 
   static bool is_stopped(void* context) { return static_cast<HostedRun*>(context)->watcher_.is_stopped(); }
@@ -109,6 +123,20 @@ class HostedRun {
 
 }  // namespace
 
+Hosting hosting_of(const Graph& graph, const Compilation& compilation, const CompileOptions& options) {
+  Hosting hosting{.summary = std::make_shared<const PlanSummary>(summarize(compilation, options)),
+                  .guard_buffers = options.guard_buffers};
+  for (const Output& output : graph.outputs()) {
+    if (!is_state(output.name)) hosting.outputs.push_back(graph[output.node].type);
+  }
+  int32_t launches = 0;
+  for_each_launch(compilation.schedule, [&](const Schedule&, const Step& step) {
+    if (step.kernel == kNoKernel) hosting.interpreted[launches] = step.call.unit;
+    ++launches;
+  });
+  return hosting;
+}
+
 std::vector<Tensor> run_hosted(runtime::Executor& executor, const Hosting& hosting,
                                std::span<const Tensor* const> inputs, const RunOptions& options,
                                const runtime::Substitutes* substitutes) {
@@ -116,9 +144,11 @@ std::vector<Tensor> run_hosted(runtime::Executor& executor, const Hosting& hosti
   std::vector<runtime::Argument> arguments;
   arguments.reserve(inputs.size());
   for (const Tensor* input : inputs) {
-    const bool is_aligned = reinterpret_cast<uintptr_t>(input->data()) % size_of(part_type(input->dtype())) == 0;
+    const bool is_on_device = std::ranges::count(options.device_inputs, input->data()) > 0;
+    const bool is_aligned =
+        is_on_device || reinterpret_cast<uintptr_t>(input->data()) % size_of(part_type(input->dtype())) == 0;
     const void* data = is_aligned ? input->data() : aligned.emplace_back(input->clone()).data();
-    arguments.push_back({data, input->extents().data(), static_cast<int32_t>(input->extents().size())});
+    arguments.push_back({data, input->extents().data(), static_cast<int32_t>(input->extents().size()), is_on_device});
   }
   return HostedRun(hosting, options).run(executor, arguments.data(), substitutes);
 }

@@ -41,16 +41,6 @@ void put_size(std::string& bytes, const Size& size) {
   put_number(bytes, size.offset());
 }
 
-std::string encode_entry(const KernelNeeds& needs, std::string_view object) {
-  std::string bytes;
-  put_size(bytes, needs.tasks);
-  put_size(bytes, needs.scratch_bytes);
-  put_number(bytes, std::ssize(needs.faults));
-  for (const NodeId fault : needs.faults) put_number(bytes, fault.index);
-  put_text(bytes, object);
-  return bytes;
-}
-
 /// Reads what `encode_entry` wrote. The cache has checked that it is whole, and that this build wrote it.
 class EntryReader {
  public:
@@ -98,15 +88,30 @@ class EntryReader {
   std::string_view bytes_;
 };
 
-/// The name of a call's function, which is also its key in the cache.
-std::string function_name(const Call& call, const Target& target) {
+}  // namespace
+
+std::string kernel_key(const Call& call, const std::string& circumstances) {
   const Unit& unit = call.unit;
-  return "kernel_" + content_key(fmt::format("{} {} {} {} {}", call.key, static_cast<int>(unit.generator),
-                                             unit.anchor.index, unit.parameter_count,
-                                             target.name + target.features + (unit.in_place ? " in place" : "")));
+  return "kernel_" +
+         content_key(fmt::format("{} {} {} {} {}", call.key, static_cast<int>(unit.generator), unit.anchor.index,
+                                 unit.parameter_count, circumstances + (unit.in_place ? " in place" : "")));
 }
 
-}  // namespace
+std::string encode_entry(const KernelNeeds& needs, std::string_view object) {
+  std::string bytes;
+  put_size(bytes, needs.tasks);
+  put_size(bytes, needs.scratch_bytes);
+  put_number(bytes, std::ssize(needs.faults));
+  for (const NodeId fault : needs.faults) put_number(bytes, fault.index);
+  put_text(bytes, object);
+  return bytes;
+}
+
+std::string decode_entry(std::string_view entry, KernelNeeds& needs) {
+  EntryReader reader(entry);
+  needs = reader.needs();
+  return reader.text();
+}
 
 CacheSettings cache_of(const CompileOptions& options) {
   return options.no_cache ? CacheSettings{} : CacheSettings::from_environment();
@@ -120,11 +125,9 @@ KernelCode kernel_code(std::span<const Call* const> calls, const Target& target,
   std::vector<std::pair<size_t, kernel::Kernel>> missing;
   timed(timings, "cache", [&] {
     for (size_t number = 0; number < calls.size(); ++number) {
-      code.objects[number].name = function_name(*calls[number], target);
+      code.objects[number].name = kernel_key(*calls[number], target.name + target.features);
       if (const std::optional<std::string> entry = cache.find(code.objects[number].name)) {
-        EntryReader reader(*entry);
-        code.needs[number] = reader.needs();
-        code.objects[number].bytes = reader.text();
+        code.objects[number].bytes = decode_entry(*entry, code.needs[number]);
       } else {
         missing.push_back({number, {}});
       }

@@ -23,6 +23,13 @@ struct KernelCode {
 /// The cache that the options and the environment ask for.
 CacheSettings cache_of(const CompileOptions& options);
 
+/// The key in the cache of a call's kernel, for which `circumstances` says all that it depends on beside its unit.
+std::string kernel_key(const Call& call, const std::string& circumstances);
+/// What the cache holds of a kernel.
+std::string encode_entry(const KernelNeeds& needs, std::string_view object);
+/// The object in such an entry, whose needs it puts in `needs`.
+std::string decode_entry(std::string_view entry, KernelNeeds& needs);
+
 /// The code for the units of `calls`, whose keys differ. It adds its stages to `timings`.
 KernelCode kernel_code(std::span<const Call* const> calls, const Target& target, const CacheSettings& settings,
                        int threads, std::vector<Timing>& timings);

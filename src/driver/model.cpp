@@ -83,7 +83,7 @@ struct Model::State {
   bool is_direct;                        ///< Whether the first draft gives every output, as one tensor each.
 
   State(Blueprint& blueprint, const CompileOptions& options)
-      : memory(blueprint),
+      : memory(blueprint, options),
         namesakes(loose_namesakes(blueprint, options)),
         inputs(std::move(blueprint.inputs)),
         outputs(std::move(blueprint.outputs)),
@@ -100,7 +100,7 @@ struct Model::State {
   }
 
   State(Blueprint& blueprint, const Prebuilt& built, const CompileOptions& options)
-      : memory(blueprint),
+      : memory(blueprint, options),
         inputs(std::move(blueprint.inputs)),
         outputs(std::move(blueprint.outputs)),
         library(std::in_place, built, options),

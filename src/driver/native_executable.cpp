@@ -12,7 +12,6 @@
 #include "driver/kernel_code.h"
 #include "driver/specializer.h"
 #include "driver/trace.h"
-#include "ir/state.h"
 #include "plan/encode.h"
 #include "support/error.h"
 
@@ -52,16 +51,7 @@ NativeExecutable::NativeExecutable(const Graph& graph, const CompileOptions& opt
   timed(compilation.timings, "weights", [&] { weights_ = commons.weights.load(compilation.memory, options); });
   plan_ = encode_plan(graph, compilation.schedule, compilation.memory);
   if (tracer_) tracer_->set_schedule(compilation.schedule);
-  hosting_.guard_buffers = options.guard_buffers;
-  for (const Output& output : graph.outputs()) {
-    if (!is_state(output.name)) hosting_.outputs.push_back(graph[output.node].type);
-  }
-  int32_t launches = 0;
-  for_each_launch(compilation.schedule, [&](const Schedule&, const Step& step) {
-    if (step.kernel == kNoKernel) hosting_.interpreted[launches] = step.call.unit;
-    ++launches;
-  });
-  hosting_.summary = std::make_shared<const PlanSummary>(summarize(compilation, options));
+  hosting_ = hosting_of(graph, compilation, options);
   crew_ = shared_crew(compilation.threads);
   const runtime::Program program{reinterpret_cast<const runtime::PlanHeader*>(plan_.data()), code_->kernels().data(),
                                  weights_.base};

@@ -6,6 +6,7 @@
 #include <map>
 #include <nlohmann/json.hpp>
 
+#include "driver/backends.h"
 #include "driver/image_layouts.h"
 #include "support/display.h"
 #include "support/text.h"
@@ -60,6 +61,10 @@ void add_step(Table& table, size_t number, const StepSummary& step) {
   const std::string work = step.flops.constant() > 0 ? ", " + amount(step.flops, "FLOP") : "";
   const std::string layout = step.layout == kRowMajor ? "" : " as " + step.layout;
   table.add({"", "", "", fmt::format("  -> {}{} in {}{}", results, layout, step.placement, work)});
+  if (step.bytes_to_device != 0)
+    table.add({"", "", "",
+               fmt::format("  transfers {} to the CPU and {} back", amount(step.bytes_to_host, "B"),
+                           amount(step.bytes_to_device, "B"))});
   if (step.sources.empty()) return;
   const std::string others = step.sources.size() > 1 ? fmt::format(" and {} more", step.sources.size() - 1) : "";
   table.add({"", "", "", fmt::format("  from {}{}", step.sources[0], others)});
@@ -114,6 +119,8 @@ std::string overview_text(const PlanSummary& plan) {
   return table.text();
 }
 
+bool is_gpu(const std::string& backend) { return backend_of({.backend = backend}).gpu != nullptr; }
+
 Json size_json(const Size& size) { return size.constant() ? Json(*size.constant()) : Json(to_string(size)); }
 
 Json step_json(const StepSummary& step) {
@@ -131,7 +138,9 @@ Json step_json(const StepSummary& step) {
           {"placement", step.placement},
           {"layout", step.layout},
           {"flops", size_json(step.flops)},
-          {"bytes", size_json(step.bytes)}};
+          {"bytes", size_json(step.bytes)},
+          {"bytes_to_host", size_json(step.bytes_to_host)},
+          {"bytes_to_device", size_json(step.bytes_to_device)}};
 }
 
 }  // namespace
@@ -160,7 +169,8 @@ std::string printable(const std::string& text) {
 }
 
 std::string device_text(const std::string& backend, const std::string& target) {
-  return fmt::format("CPU, back end {}{}", backend, target.empty() ? "" : ", target " + target);
+  return fmt::format("{}, back end {}{}", is_gpu(backend) ? "GPU" : "CPU", backend,
+                     target.empty() ? "" : ", target " + target);
 }
 
 std::string operations_text(const StepSummary& step) {
@@ -194,7 +204,7 @@ std::string plan_json(const PlanSummary& plan) {
     for (const StepSummary& step : region.steps) steps.push_back(step_json(step));
     regions.push_back({{"strategy", region.strategy}, {"reason", region.reason}, {"steps", std::move(steps)}});
   }
-  const Json object = {{"device", "cpu"},
+  const Json object = {{"device", is_gpu(plan.backend) ? "gpu" : "cpu"},
                        {"backend", plan.backend},
                        {"target", plan.target},
                        {"kernels", plan.kernels},

@@ -33,6 +33,9 @@ struct RunOptions {
   /// Is shown the buffers and the sizes of each step that has ended.
   std::function<void(int32_t step, void* const* buffers, const int64_t* sizes)> inspect;
   char* state = nullptr;  ///< A model with state sets this.
+  /// For a model on a GPU: the `data()` of each input that lies there, and whether the outputs stay there.
+  std::vector<const void*> device_inputs;
+  bool keeps_outputs_on_device = false;
 };
 
 }  // namespace tenon

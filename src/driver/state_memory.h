@@ -1,13 +1,17 @@
 // The memory of the tensors that last between a model's runs.
 #pragma once
 
+#include <memory>
 #include <mutex>
 #include <vector>
 
+#include "driver/options.h"
 #include "ir/blueprint.h"
 #include "runtime/memory.h"
 
 namespace tenon {
+
+class Gpu;
 
 /// A tensor that does not start as zeros, and where it lies in the state.
 struct StartingValue {
@@ -21,13 +25,14 @@ std::vector<StartingValue> starting_values(const Blueprint& blueprint);
 /// Pages that are never written cost no memory, so a long cache grows as it is used.
 class StateMemory {
  public:
-  explicit StateMemory(const Blueprint& blueprint);
+  /// It lies on the GPU of the options' back end, if that has one.
+  StateMemory(const Blueprint& blueprint, const CompileOptions& options);
   StateMemory(const StateMemory&) = delete;
   StateMemory& operator=(const StateMemory&) = delete;
   ~StateMemory() { runtime::tenon_unmap_pages(pages_); }
 
   /// Null if the model has no state.
-  char* data() const { return pages_.data; }
+  char* data() const { return gpu_ != nullptr ? on_gpu_.get() : pages_.data; }
   /// Keeps other runs out, if there is state.
   std::unique_lock<std::mutex> lock() {
     return data() != nullptr ? std::unique_lock(mutex_) : std::unique_lock<std::mutex>();
@@ -37,6 +42,9 @@ class StateMemory {
 
  private:
   runtime::Pages pages_{};
+  const Gpu* gpu_ = nullptr;
+  std::shared_ptr<char> on_gpu_;
+  int64_t bytes_ = 0;
   std::vector<StartingValue> starts_;
   std::mutex mutex_;
 };

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "driver/backends.h"
 #include "driver/compilation.h"
 #include "driver/image_layouts.h"
 #include "ops/strips.h"
@@ -68,12 +69,18 @@ StepSummary summarize_step(const MemoryPlan& memory, const Schedule& schedule, c
   return step;
 }
 
+void add_transfers(StepSummary& step, const Schedule& schedule, const Call& call) {
+  for (const NodeId id : call.arguments) step.bytes_to_host = step.bytes_to_host + bytes_of((*schedule.graph)[id]);
+  for (const NodeId id : call.results) step.bytes_to_device = step.bytes_to_device + bytes_of((*schedule.graph)[id]);
+}
+
 std::string label_of(const Node& node) { return node.origin ? node.origin->label : "a " + name_of(node); }
 
 /// Adds a schedule's launches to a plan, in a new region wherever the strategy or its reason changes.
 class RegionWriter {
  public:
-  RegionWriter(PlanSummary& plan, const MemoryPlan& memory) : plan_(plan), memory_(memory) {}
+  RegionWriter(PlanSummary& plan, const Compilation& compilation)
+      : plan_(plan), memory_(compilation.memory), refusals_(compilation.refusals) {}
 
   void add(const Schedule& schedule, std::string reason) {
     ImageLayouts layouts(*schedule.graph);
@@ -99,15 +106,19 @@ class RegionWriter {
 
  private:
   StepSummary& add_launch(const Schedule& schedule, const Step& step, const std::string& reason) {
-    RegionSummary region = step.kernel == kNoKernel ? fallback_region(step.call.unit) : RegionSummary{"aot", reason};
+    RegionSummary region = step.kernel == kNoKernel ? fallback_region(step.call) : RegionSummary{"aot", reason};
     if (plan_.regions.empty() || plan_.regions.back().reason != region.reason)
       plan_.regions.push_back(std::move(region));
     StepSummary& summary = plan_.regions.back().steps.emplace_back(summarize_step(memory_, schedule, step));
     if (step.kernel == kNoKernel) plan_.fallback_nodes += static_cast<int>(summary.operations.size());
+    if (step.kernel == kNoKernel && backend_of({.backend = plan_.backend}).gpu != nullptr)
+      add_transfers(summary, schedule, step.call);
     return summary;
   }
 
-  RegionSummary fallback_region(const Unit& unit) const {
+  RegionSummary fallback_region(const Call& call) const {
+    const Unit& unit = call.unit;
+    if (refusals_.contains(call.key)) return {"fallback", "on the CPU: " + refusals_.at(call.key)};
     if (plan_.backend == "reference") return {"fallback", "the reference back end was chosen"};
     const Node& node = unit.graph[unit.anchor];
     if (node.op == Op::external)
@@ -117,6 +128,7 @@ class RegionWriter {
 
   PlanSummary& plan_;
   const MemoryPlan& memory_;
+  const std::map<std::string, std::string>& refusals_;
 };
 
 }  // namespace
@@ -128,7 +140,7 @@ PlanSummary summarize(const Compilation& compilation, const CompileOptions& opti
                       .weight_bytes = compilation.memory.weight_bytes,
                       .arena_bytes = arena_bytes(compilation.memory),
                       .timings = compilation.timings};
-  RegionWriter(summary, compilation.memory).add(compilation.schedule, "");
+  RegionWriter(summary, compilation).add(compilation.schedule, "");
   for (const auto& [graph, node, offset] : compilation.memory.weights) {
     if ((*graph)[node].op != Op::constant) summary.packed_bytes += bytes_of((*graph)[node]).offset();
   }

@@ -20,6 +20,9 @@ struct StepSummary {
   Size flops;                  ///< Floating-point operations in its matrix products.
   Size bytes;                  ///< Bytes that it reads and writes.
   DType factors = DType::f32;  ///< What its products multiply: f32, bf16, or u8 for bytes of either sign.
+  // What is copied before and after a step that a GPU leaves to the CPU.
+  Size bytes_to_host;
+  Size bytes_to_device;
 };
 
 /// Consecutive steps that are executed in one way.

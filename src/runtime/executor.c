@@ -25,7 +25,7 @@ Executor* tenon_create_executor(Program program, Crew* crew) {
 
 void tenon_destroy_executor(Executor* executor) {
   for (int number = 0; executor != NULL && number < kMostIdleWorkspaces; ++number)
-    tenon_destroy_workspace(executor->program.plan, executor->idle[number]);
+    tenon_destroy_workspace(executor->program.plan, executor->program.device, executor->idle[number]);
   free(executor);
 }
 
@@ -43,7 +43,7 @@ static void keep_workspace(Executor* executor, Workspace* workspace) {
     Workspace* none = NULL;
     if (atomic_compare_exchange_strong(&executor->idle[number], &none, workspace)) return;
   }
-  tenon_destroy_workspace(executor->program.plan, workspace);
+  tenon_destroy_workspace(executor->program.plan, executor->program.device, workspace);
 }
 
 bool tenon_execute(Executor* executor, const Argument* inputs, const Host* host, Message* message) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/crew.h"
-#include "runtime/message.h"
+#include "runtime/device.h"
 
 TENON_RUNTIME_BEGIN
 
@@ -11,6 +11,9 @@ typedef struct {
   const PlanHeader* plan;
   const KernelFunction* kernels;
   const char* weights;
+  /// Optional. It holds the weights, the state and every buffer, and its kernels stand in for the others.
+  Device* device;
+  DeviceKernel* const* device_kernels;
 } Program;
 
 /// Other code for one launch, which computes the same from the same arguments and has the same faults.
@@ -45,6 +48,8 @@ typedef struct {
   const Substitutes* substitutes;
   /// The tensors that last between runs, where the plan has any. One run at a time may use them.
   char* state;
+  /// Whether `allocate_output` gives memory of the program's device.
+  bool keeps_outputs_on_device;
 } Host;
 
 /// The working memory of one program.

@@ -44,3 +44,10 @@ bool tenon_report_memory(Message* message, int64_t bytes) {
   snprintf(message->text, sizeof message->text, "out of memory: the run needs %" PRId64 " bytes in one piece", bytes);
   return false;
 }
+
+bool tenon_report_device_memory(Message* message, int64_t bytes) {
+  message->failure = kNoMemory;
+  snprintf(message->text, sizeof message->text, "the GPU is out of memory: it has no room for %" PRId64 " more bytes",
+           bytes);
+  return false;
+}

@@ -10,6 +10,7 @@ typedef struct {
   const void* data;
   const int64_t* shape;
   int32_t rank;
+  bool is_on_device;  ///< Only for a program that runs on one.
 } Argument;
 
 typedef enum {
@@ -18,6 +19,7 @@ typedef enum {
   kStopped,
   kHostFailed,
   kUnknownPlan,
+  kDeviceFailed,
 } Failure;
 
 typedef struct {
@@ -32,5 +34,6 @@ TENON_RUNTIME bool tenon_report_marked(Message* message, const PlanHeader* plan,
                                        int64_t second, const Argument* given);
 /// The same for a block of memory that could not be had.
 TENON_RUNTIME bool tenon_report_memory(Message* message, int64_t bytes);
+TENON_RUNTIME bool tenon_report_device_memory(Message* message, int64_t bytes);
 
 TENON_RUNTIME_END

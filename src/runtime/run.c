@@ -3,6 +3,8 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "runtime/offload.h"
+
 /// One kernel and its arguments, and the first fault that any of its tasks meets.
 typedef struct {
   KernelFunction kernel;
@@ -52,14 +54,22 @@ static bool launch_kernel(Run* run, const Instruction* instruction) {
   return tenon_report_marked(run->message, plan, text, launch.values[0], launch.values[1], NULL);
 }
 
+static bool ask_host(Run* run, const Instruction* instruction) {
+  const Workspace* workspace = run->workspace;
+  return tenon_check_faults(run) && (run->host->run_step(run->host->context, instruction->step,
+                                                         workspace->given_buffers, workspace->given_sizes) ||
+                                     tenon_report(run->message, kHostFailed, "a step of the host failed"));
+}
+
 static bool do_step(Run* run, const Instruction* instruction) {
   const Host* host = run->host;
+  Device* device = run->program.device;
   if (host->observe != NULL) host->observe(host->context, instruction->step);
-  const bool succeeded = instruction->opcode == kLaunch
-                             ? launch_kernel(run, instruction)
-                             : host->run_step(host->context, instruction->step, run->workspace->given_buffers,
-                                              run->workspace->given_sizes) ||
-                                   tenon_report(run->message, kHostFailed, "a step of the host failed");
+  bool succeeded = instruction->opcode == kAskHost ? ask_host(run, instruction)
+                   : device != NULL                ? tenon_add_launch(run, instruction)
+                                                   : launch_kernel(run, instruction);
+  if (succeeded && device != NULL && (host->observe != NULL || host->inspect != NULL))
+    succeeded = tenon_submit(run) && device->wait(device, run->message);
   if (host->observe != NULL) host->observe(host->context, -1);
   if (succeeded && host->inspect != NULL)
     host->inspect(host->context, instruction->step, run->workspace->given_buffers, run->workspace->given_sizes);
@@ -76,7 +86,7 @@ static bool reserve_scratch(Run* run, Pages* block, int64_t before, int64_t each
   int64_t bytes = 0;
   if (__builtin_mul_overflow(each, run->circumstances.threads, &all) || __builtin_add_overflow(all, before, &bytes))
     return tenon_report_memory(run->message, INT64_MAX);
-  if (!tenon_reserve(block, bytes, 0)) return tenon_report_memory(run->message, bytes);
+  if (!tenon_grow(run, block, bytes, 0)) return false;
   run->scratch = relocated(run, block->data + before, all);
   run->scratch_bytes = each;
   return true;
@@ -114,24 +124,39 @@ static void find_fixed_buffers(Run* run) {
   }
 }
 
+static bool place_in_block(Run* run, int32_t number, Pages* block, int64_t bytes) {
+  if (!tenon_grow(run, block, bytes, 0)) return false;
+  run->workspace->addresses[number] = relocated(run, block->data, bytes);
+  return true;
+}
+
 static bool place_buffer(Run* run, int32_t number, int64_t bytes) {
   const Buffer* buffer = buffer_at(run, number);
-  void* address = NULL;
-  if (buffer->space == kInOutput) {
-    address = run->host->allocate_output(run->host->context, buffer->index, bytes);
-  } else if (tenon_reserve(run->workspace->cells + buffer->index, bytes, 0)) {
-    address = relocated(run, run->workspace->cells[buffer->index].data, bytes);
-  }
-  run->workspace->addresses[number] = address;
-  return address != NULL || tenon_report_memory(run->message, bytes);
+  Workspace* workspace = run->workspace;
+  if (buffer->space != kInOutput) return place_in_block(run, number, workspace->cells + buffer->index, bytes);
+  workspace->addresses[number] = run->host->allocate_output(run->host->context, buffer->index, bytes);
+  if (workspace->addresses[number] == NULL) return tenon_report_memory(run->message, bytes);
+  if (run->program.device == NULL || run->host->keeps_outputs_on_device) return true;
+  workspace->host_outputs[buffer->index] = (Pages){workspace->addresses[number], bytes};
+  return place_in_block(run, number, workspace->staged_outputs + buffer->index, bytes);
+}
+
+static bool copy_buffer(Run* run, int32_t number, const void* data, int64_t bytes) {
+  const bool is_ready =
+      buffer_at(run, number)->space == kInState ? tenon_check_faults(run) : place_buffer(run, number, bytes);
+  return is_ready && tenon_move_bytes(run, run->workspace->addresses[number], data, bytes, kWithinDevice);
 }
 
 static bool append_to_buffer(Run* run, int32_t number, int64_t offset, const void* data, int64_t bytes) {
   Pages* cell = run->workspace->cells + buffer_at(run, number)->index;
-  if (!tenon_reserve(cell, offset + bytes, offset)) return tenon_report_memory(run->message, offset + bytes);
-  memcpy(cell->data + offset, data, bytes);
+  if (!tenon_grow(run, cell, offset + bytes, offset)) return false;
   run->workspace->addresses[number] = cell->data;
-  return true;
+  return tenon_move_bytes(run, cell->data + offset, data, bytes, kWithinDevice);
+}
+
+/// Gives the host values that decide how the run goes on.
+static bool read_values(Run* run, void* to, const void* from, int64_t bytes) {
+  return tenon_check_faults(run) && tenon_move_bytes(run, to, from, bytes, kToHost);
 }
 
 static void swap_cells(Run* run, int32_t first, int32_t second) {
@@ -162,16 +187,15 @@ static bool do_instruction(Run* run, const Instruction* instruction, int32_t* ne
   switch (instruction->opcode) {
     case kEnterFrame: return enter_frame(run, instruction->code);
     case kPlace: return place_buffer(run, buffers[0], sizes[0]);
-    case kCopy:
-      if (buffer_at(run, buffers[0])->space != kInState && !place_buffer(run, buffers[0], sizes[0])) return false;
-      if (sizes[0] > 0) memcpy(workspace->addresses[buffers[0]], addresses[1], sizes[0]);
-      return true;
+    case kCopy: return copy_buffer(run, buffers[0], addresses[1], sizes[0]);
     case kAppend: return append_to_buffer(run, buffers[0], sizes[0], addresses[1], sizes[1]);
     case kRotate: swap_cells(run, buffers[0], buffers[1]); __attribute__((fallthrough));
     case kAlias: workspace->addresses[buffers[0]] = addresses[1]; return true;
     case kReadSizes:
+      if (!read_values(run, workspace->given_sizes, addresses[0], instruction->sizes.count * sizeof(int64_t)))
+        return false;
       for (uint32_t position = 0; position < instruction->sizes.count; ++position)
-        workspace->sizes[slots[position]] = ((const int64_t*)addresses[0])[position];
+        workspace->sizes[slots[position]] = sizes[position];
       return true;
     case kAssignSizes:
       for (uint32_t position = 0, count = instruction->sizes.count / 2; position < count; ++position)
@@ -179,9 +203,15 @@ static bool do_instruction(Run* run, const Instruction* instruction, int32_t* ne
       return true;
     case kJump:
       *next = instruction->code;
+      if (!tenon_submit(run)) return false;
       return run->host->is_stopped == NULL || !run->host->is_stopped(run->host->context) ||
              tenon_report(run->message, kStopped, "the run was stopped");
-    case kJumpUnless: *next = *(const uint8_t*)addresses[0] != 0 ? *next : instruction->code; return true;
+    case kJumpUnless: {
+      uint8_t holds = 0;
+      if (!read_values(run, &holds, addresses[0], sizeof holds)) return false;
+      *next = holds != 0 ? *next : instruction->code;
+      return true;
+    }
     case kJumpUnlessBelow: *next = sizes[0] < sizes[1] ? *next : instruction->code; return true;
     default: return do_step(run, instruction);
   }
@@ -191,12 +221,13 @@ bool tenon_follow_plan(Run* run) {
   const PlanHeader* plan = run->program.plan;
   if (!tenon_check_ranks(plan, run->circumstances.inputs, run->message) || !enter_frame(run, 0)) return false;
   find_fixed_buffers(run);
-  bool succeeded = true;
+  bool succeeded = run->program.device == NULL || tenon_begin_offload(run);
   for (int32_t next = 0; succeeded && next < (int64_t)plan->instructions.count;) {
     const Instruction* instruction = TENON_RECORDS(Instruction, plan, plan->instructions) + next++;
     succeeded = do_instruction(run, instruction, &next);
   }
   if (run->pool != NULL) tenon_leave_pool(run->pool);
+  if (run->program.device != NULL) succeeded = tenon_end_offload(run, succeeded);
   for (int32_t output = 0; succeeded && output < (int64_t)plan->outputs.count; ++output) {
     const Table shape = TENON_RECORDS(Port, plan, plan->outputs)[output].shape;
     run->host->shape_output(run->host->context, output, collect_sizes(run, shape));

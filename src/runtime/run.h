@@ -19,6 +19,7 @@ typedef struct {
   Pool* pool;
   char* scratch;
   int64_t scratch_bytes;  ///< For each thread.
+  bool has_written_state;
 } Run;
 
 /// Whether the run succeeded. If not, its message says why.

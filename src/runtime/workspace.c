@@ -10,46 +10,75 @@ static Pages allocate_block(int64_t bytes) {
                                        : tenon_map_pages(whole_lines);
 }
 
-static void free_block(Pages block) {
-  if (block.bytes < kLeastHugeBlock) {
+static void free_block(Device* device, Pages block) {
+  if (device != NULL) {
+    if (block.data != NULL) device->release(device, block.data);
+  } else if (block.bytes < kLeastHugeBlock) {
     free(block.data);
   } else {
     tenon_unmap_pages(block);
   }
 }
 
-bool tenon_reserve(Pages* block, int64_t bytes, int64_t kept) {
-  if (block->data != NULL && bytes <= block->bytes) return true;
+static bool enlarge_on_device(Device* device, Pages* block, int64_t bytes, int64_t kept, Message* message) {
+  const Pages larger = {device->allocate(device, bytes, message), bytes};
+  if (larger.data == NULL) return false;
+  const bool copied = kept == 0 || device->copy(device, larger.data, block->data, kept, kWithinDevice, message);
+  free_block(device, *block);
+  *block = larger;
+  return copied;
+}
+
+bool tenon_enlarge(Device* device, Pages* block, int64_t bytes, int64_t kept, Message* message) {
   // What has grown once is likely to grow again.
   const int64_t generous = block->bytes + block->bytes / 2;
   if (kept == 0) {
-    free_block(*block);
+    free_block(device, *block);
     *block = (Pages){0};
   }
+  if (device != NULL)
+    return (generous > bytes && enlarge_on_device(device, block, generous, kept, message)) ||
+           enlarge_on_device(device, block, bytes, kept, message);
   const Pages larger = allocate_block(bytes > generous ? bytes : generous);
-  if (larger.data == NULL) return false;
+  if (larger.data == NULL) return tenon_report_memory(message, bytes);
   if (block->data != NULL) memcpy(larger.data, block->data, kept);
-  free_block(*block);
+  free_block(NULL, *block);
   *block = larger;
   return true;
 }
 
+/// The cells, and the staged inputs and outputs after them.
+static size_t owned_blocks(const PlanHeader* plan) {
+  return (size_t)plan->cells + plan->inputs.count + plan->outputs.count;
+}
+
 Workspace* tenon_create_workspace(const PlanHeader* plan) {
-  const size_t words = (size_t)plan->sizes.count + plan->most_sizes + plan->buffers.count + plan->most_buffers;
-  Workspace* workspace = calloc(1, sizeof(Workspace) + plan->cells * sizeof(Pages) + words * sizeof(int64_t));
+  size_t words = (size_t)plan->sizes.count + plan->most_sizes + plan->buffers.count + plan->most_buffers;
+  for (uint32_t number = 0; number < plan->instructions.count; ++number) {
+    const Instruction* instruction = TENON_RECORDS(Instruction, plan, plan->instructions) + number;
+    words += kFixedWords + instruction->buffers.count + instruction->sizes.count;
+  }
+  Workspace* workspace = calloc(1, sizeof(Workspace) + (owned_blocks(plan) + plan->outputs.count) * sizeof(Pages) +
+                                       plan->instructions.count * sizeof(DeviceLaunch) + words * sizeof(int64_t));
   if (workspace == NULL) return NULL;
   workspace->cells = (Pages*)(workspace + 1);
-  workspace->sizes = (int64_t*)(workspace->cells + plan->cells);
+  workspace->staged_inputs = workspace->cells + plan->cells;
+  workspace->staged_outputs = workspace->staged_inputs + plan->inputs.count;
+  workspace->host_outputs = workspace->staged_outputs + plan->outputs.count;
+  workspace->sizes = (int64_t*)(workspace->host_outputs + plan->outputs.count);
   workspace->given_sizes = workspace->sizes + plan->sizes.count;
   workspace->addresses = (void**)(workspace->given_sizes + plan->most_sizes);
   workspace->given_buffers = workspace->addresses + plan->buffers.count;
+  workspace->batch.launches = (DeviceLaunch*)(workspace->given_buffers + plan->most_buffers);
+  workspace->batch.words = (int64_t*)(workspace->batch.launches + plan->instructions.count);
   return workspace;
 }
 
-void tenon_destroy_workspace(const PlanHeader* plan, Workspace* workspace) {
+void tenon_destroy_workspace(const PlanHeader* plan, Device* device, Workspace* workspace) {
   if (workspace == NULL) return;
-  free_block(workspace->arena);
-  free_block(workspace->scratch);
-  for (uint32_t cell = 0; cell < plan->cells; ++cell) free_block(workspace->cells[cell]);
+  free_block(device, workspace->arena);
+  free_block(device, workspace->scratch);
+  free_block(device, workspace->fault_record);
+  for (size_t block = 0; block < owned_blocks(plan); ++block) free_block(device, workspace->cells[block]);
   free(workspace);
 }
