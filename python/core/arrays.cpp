@@ -133,26 +133,13 @@ HeldTensor from_dlpack(nb::handle value, std::string_view input) {
   if (imported->device_type() != nb::device::cpu::value) {
     fail("input '{}' must be in the CPU's memory, but is on DLPack device type {}", input, imported->device_type());
   }
-  const nb::dlpack::dtype type = imported->dtype();
-  const auto* spelling = std::ranges::find_if(kSpellings, [&](const Spelling& candidate) {
-    return candidate.dlpack_code &&
-           type == nb::dlpack::dtype{uint8_t(*candidate.dlpack_code), uint8_t(8 * size_of(candidate.dtype)), 1};
-  });
-  if (spelling == kSpellings.end()) {
-    fail("input '{}' needs numbers with parts of up to 64 bits, or bools, but got DLPack type code {} with {} bits",
-         input, type.code, type.bits);
-  }
+  const auto* spelling = std::ranges::find(kSpellings, dlpack_type(imported->dtype(), input), &Spelling::dtype);
   Extents strides(imported->ndim());
   for (size_t axis = 0; axis < strides.size(); ++axis) strides[axis] = imported->stride(axis) * imported->itemsize();
   nb::object view = checked(PyArray_New(&PyArray_Type, imported->ndim(), imported->shape_ptr(), spelling->numpy_number,
                                         strides.data(), const_cast<void*>(imported->data()), 0, 0, nullptr));
   set_owner(view, nb::capsule(imported.release(), [](void* held) noexcept { delete static_cast<Imported*>(held); }));
   return from_array(std::move(view), spelling->dtype);
-}
-
-/// PyTorch conjugates a tensor, and negates the imaginary part of one, by a flag that DLPack does not carry.
-nb::object with_signs_applied(nb::handle value) {
-  return nb::hasattr(value, "resolve_conj") ? value.attr("resolve_conj")().attr("resolve_neg")() : nb::borrow(value);
 }
 
 nb::object make_array(nb::handle value, std::string_view input) {
@@ -165,6 +152,22 @@ nb::object make_array(nb::handle value, std::string_view input) {
 }
 
 }  // namespace
+
+DType dlpack_type(nb::dlpack::dtype type, std::string_view input) {
+  const auto* spelling = std::ranges::find_if(kSpellings, [&](const Spelling& candidate) {
+    return candidate.dlpack_code &&
+           type == nb::dlpack::dtype{uint8_t(*candidate.dlpack_code), uint8_t(8 * size_of(candidate.dtype)), 1};
+  });
+  if (spelling == kSpellings.end()) {
+    fail("input '{}' needs numbers with parts of up to 64 bits, or bools, but got DLPack type code {} with {} bits",
+         input, type.code, type.bits);
+  }
+  return spelling->dtype;
+}
+
+nb::object with_signs_applied(nb::handle value) {
+  return nb::hasattr(value, "resolve_conj") ? value.attr("resolve_conj")().attr("resolve_neg")() : nb::borrow(value);
+}
 
 HeldTensor from_python(nb::handle value, std::string_view input) {
   import_numpy();
@@ -196,14 +199,13 @@ nb::object to_numpy(Tensor tensor) {
   return array;
 }
 
-nb::object to_dlpack(Tensor tensor) {
+nb::object to_dlpack(Tensor tensor, int device_type) {
   const Spelling& spelling = *std::ranges::find(kSpellings, tensor.dtype(), &Spelling::dtype);
   if (!spelling.dlpack_code) fail("DLPack cannot hold {}", name_of(tensor.dtype()));
   const nb::dlpack::dtype type{uint8_t(*spelling.dlpack_code), uint8_t(8 * size_of(tensor.dtype())), 1};
   const std::vector<size_t> sizes(tensor.extents().begin(), tensor.extents().end());
   void* data = tensor.mutable_data();
-  return nb::ndarray<>(data, sizes.size(), sizes.data(), holder_of(std::move(tensor)), nullptr, type,
-                       nb::device::cpu::value)
+  return nb::ndarray<>(data, sizes.size(), sizes.data(), holder_of(std::move(tensor)), nullptr, type, device_type)
       .cast(nb::rv_policy::reference);
 }
 

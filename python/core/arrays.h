@@ -2,6 +2,7 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 
 #include <string_view>
 
@@ -25,7 +26,13 @@ HeldTensor from_python(nb::handle value, std::string_view input);
 nb::object to_numpy(Tensor tensor);
 
 /// A DLPack capsule that takes over `tensor` likewise.
-nb::object to_dlpack(Tensor tensor);
+nb::object to_dlpack(Tensor tensor, int device_type = nb::device::cpu::value);
+
+/// The element type that DLPack spells so, or an `Error` that names `input`.
+DType dlpack_type(nb::dlpack::dtype type, std::string_view input);
+
+/// PyTorch conjugates a tensor, and negates the imaginary part of one, by a flag that DLPack does not carry.
+nb::object with_signs_applied(nb::handle value);
 
 /// Keeps `object` alive, and may be let go without the GIL.
 std::shared_ptr<const void> keeper_of(nb::handle object);

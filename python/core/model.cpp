@@ -7,6 +7,7 @@
 #include <algorithm>
 
 #include "core/arrays.h"
+#include "core/device_arrays.h"
 #include "core/ports.h"
 #include "core/stopping.h"
 #include "core/text.h"
@@ -32,19 +33,19 @@ class BoundModel {
   const Model& model() const { return model_; }
 
   nb::dict run(nb::handle inputs, const StopFlag* flag) const {
-    const RunOptions options{.is_stopped = stop_test(flag)};
+    RunOptions options{.is_stopped = stop_test(flag)};
     std::vector<nb::object> keepers;
     keepers.reserve(model_.inputs().size());
     return is_single_ ? run_tensors(snapshot(inputs), options, keepers) : run_items(snapshot(inputs), options, keepers);
   }
 
  private:
-  nb::dict run_tensors(const nb::dict& inputs, const RunOptions& options, std::vector<nb::object>& keepers) const {
+  nb::dict run_tensors(const nb::dict& inputs, RunOptions& options, std::vector<nb::object>& keepers) const {
     std::vector<NamedTensor> feeds;
     feeds.reserve(model_.inputs().size());
     for (const auto [name, value] : inputs) {
       const Port* port = port_named(name);
-      feeds.push_back(port != nullptr ? NamedTensor{port->name, tensor_for(*port, value, keepers)}
+      feeds.push_back(port != nullptr ? NamedTensor{port->name, feed_for(*port, value, options, keepers)}
                                       : NamedTensor{nb::cast<std::string>(name)});
     }
     std::vector<Tensor> results;
@@ -54,8 +55,25 @@ class BoundModel {
     }
     nb::dict outputs;
     for (size_t i = 0; i < results.size(); ++i)
-      outputs[output_names_[i]] = array_of(model_.outputs()[i], std::move(results[i]));
+      outputs[output_names_[i]] = output_for(model_.outputs()[i], std::move(results[i]), options);
     return outputs;
+  }
+
+  /// An input on the model's GPU stays there if it needs no conversion, and the outputs then stay there too.
+  Tensor feed_for(const Port& port, nb::handle value, RunOptions& options, std::vector<nb::object>& keepers) const {
+    if (cuda_ == nullptr || port.is_text || !is_on_cuda(value)) return tensor_for(port, value, keepers);
+    auto [tensor, keeper] = from_cuda(value, port.name);
+    keepers.push_back(std::move(keeper));
+    options.keeps_outputs_on_device = true;
+    // The model compares a tensor with the default that it replaces.
+    if (tensor.dtype() != port.type.dtype || port.has_default) return convert_feed(port, cuda_->download(tensor));
+    options.device_inputs.push_back(tensor.data());
+    return tensor;
+  }
+
+  nb::object output_for(const Port& port, Tensor tensor, const RunOptions& options) const {
+    if (!options.keeps_outputs_on_device) return array_of(port, std::move(tensor));
+    return port.is_text ? array_of(port, cuda_->download(tensor)) : to_device_array(*cuda_, std::move(tensor));
   }
 
   nb::dict run_items(const nb::dict& inputs, const RunOptions& options, std::vector<nb::object>& keepers) const {
@@ -93,6 +111,7 @@ class BoundModel {
   }
 
   Model model_;
+  const Gpu* cuda_ = model_.plan().backend == "cuda" ? &kCuda.open() : nullptr;
   bool is_single_ =
       std::ranges::all_of(model_.inputs(), &Port::is_single) && std::ranges::all_of(model_.outputs(), &Port::is_single);
   nb::dict input_ports_;
@@ -187,6 +206,7 @@ const Model& model_of(nb::handle model) { return nb::cast<const BoundModel&>(mod
 void bind_model(nb::module_& module) {
   bind_port(module);
   bind_stop_flag(module);
+  bind_device_array(module);
   bind_records(module);
   nb::class_<BoundModel>(module, "Model", "Native code and weights, which serve every size of input.",
                          nb::is_weak_referenceable())

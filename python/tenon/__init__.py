@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from tenon import _core
-from tenon._core import Error, Model, Port, Stats, StopFlag, __version__
+from tenon._core import DeviceArray, Error, Model, Port, Stats, StopFlag, __version__
 from tenon.generation import Answer, Chat, LanguageModel, generate
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ _Source: TypeAlias = _Path | bytes | bytearray | memoryview
 __all__ = [
     "Answer",
     "Chat",
+    "DeviceArray",
     "Error",
     "LanguageModel",
     "Model",
@@ -67,8 +68,8 @@ def compile(
         model: The path of a model's file or of a library that `tenon build` made, or the bytes of an ONNX model
             or a pack.
         threads: How many threads a run uses. By default, as many as the CPU affinity and the cgroup allow.
-        backend: "cpu", or "reference" for the interpreter.
-        target: The instruction set, such as "x86-64-v3".
+        backend: "cpu", "cuda", "vulkan", or "reference" for the interpreter.
+        target: The instruction set, such as "x86-64-v3" or "sm_90".
         precision: "f32", or "bf16" for the operands of products and convolutions. By default, the model's choice.
         dims: Named sizes to fix at compile time.
         quantize: "int8", "int4", "int2", "ternary", "fp8" or "none" for the matrices of products. By default, the

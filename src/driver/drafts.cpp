@@ -125,7 +125,10 @@ Outcome Drafts::run(std::vector<NamedTensor> given, const std::optional<Facts>& 
   std::shared_ptr<const CompiledDraft> draft = facts ? find(path, [&] { return redraft_(*facts); }) : first_;
   for (;;) {
     const std::vector<const Tensor*> arguments = arguments_for(*draft, given);
-    std::vector<Tensor> results = draft->graph ? draft->graph->run(arguments, options) : std::vector<Tensor>();
+    // The host reads the answer to a question.
+    RunOptions chosen = options;
+    chosen.keeps_outputs_on_device &= !draft->question;
+    std::vector<Tensor> results = draft->graph ? draft->graph->run(arguments, chosen) : std::vector<Tensor>();
     if (!draft->question) return {std::move(results), std::move(draft)};
     if (options.is_stopped && options.is_stopped()) fail("the run was stopped");
 

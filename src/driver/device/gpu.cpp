@@ -100,11 +100,4 @@ Tensor Gpu::download(const Tensor& tensor) const {
   return result;
 }
 
-Tensor Gpu::upload(const Tensor& tensor) const {
-  const GpuMemory memory = borrow(tensor.bytes());
-  copy(memory.get(), tensor.data(), tensor.bytes(), runtime::kToDevice);
-  wait();
-  return Tensor::borrow(tensor.dtype(), tensor.extents(), memory.get(), memory);
-}
-
 }  // namespace tenon

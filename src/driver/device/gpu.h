@@ -41,8 +41,6 @@ class Gpu {
 
   /// A tensor on the host with the values of one whose data is the device's.
   Tensor download(const Tensor& tensor) const;
-  /// The reverse.
-  Tensor upload(const Tensor& tensor) const;
 
  private:
   struct Spares;
