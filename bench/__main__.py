@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import tenon
-from bench import chat, formulas, language, library, narrow, report, startup
+from bench import chat, formulas, language, library, narrow, pytorch, report, startup
 from bench.cases import CASES, Case
 from bench.formulas import FORMULAS, Formula
 from bench.measure import Settings, measure
@@ -37,6 +37,7 @@ def cases_named(name: str) -> list[str]:
     """The name of this case, or those of all the cases of this model. The formulas are the cases of "expr"."""
     groups = {case.name: case.model.name for case in CASES} | {formula.name: "expr" for formula in FORMULAS}
     groups |= {"language": "language", "library": "library", "narrow": "narrow", "startup": "startup", "chat": "chat"}
+    groups |= pytorch.GROUPS
     groups |= {program.name: "programs" for program in PROGRAMS} | {"perplexity": "perplexity"}
     found = [case for case, group in groups.items() if name in {case, group}]
     if not found:
@@ -121,6 +122,7 @@ def main() -> int:
     if "chat" in names:
         chat.measure_speed(settings.threads, settings.rounds, machine.bytes_per_second)
     is_wrong |= "perplexity" in names and not chat.measure_perplexity(settings.threads)
+    is_wrong |= not pytorch.measure(names, settings.threads, settings.rounds)
     is_wrong |= "library" in names and not library.measure(settings.threads, settings.rounds)
     is_wrong |= "narrow" in names and not narrow.measure(settings.threads, settings.rounds)
     if "startup" in names:

@@ -46,6 +46,12 @@ class Loaded:
         """The engine's release."""
         return str(self.module.__version__)
 
+    def time_run(self) -> float:
+        """How long one run takes, with nothing before it."""
+        start = time.perf_counter()
+        self.session.run()
+        return time.perf_counter() - start
+
     def time_turn(self, seconds: float, runs: int) -> float:
         """The median latency over at least that long and that many runs, after one that warms the caches."""
         run, clock = self.session.run, time.perf_counter

@@ -20,7 +20,13 @@ install(TARGETS _core LIBRARY DESTINATION tenon COMPONENT python)
 
 file(MAKE_DIRECTORY ${package})
 file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tenon
-     tenon/*.py tenon/*.pyi tenon/py.typed tenon/generation tenon/onnxruntime)
+     tenon/*.py tenon/*.pyi tenon/py.typed tenon/generation tenon/onnxruntime tenon/torch)
 foreach(file IN LISTS files)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tenon/${file} ${package}/${file} SYMBOLIC)
 endforeach()
+
+# PyTorch finds a back end among the entry points of distributions. This one has another name, so that pip does not take
+# Tenon for installed.
+set(distribution ${CMAKE_CURRENT_BINARY_DIR}/tenon_development-0.dist-info)
+file(WRITE ${distribution}/METADATA "Metadata-Version: 2.1\nName: tenon-development\nVersion: 0\n")
+file(WRITE ${distribution}/entry_points.txt "[torch_dynamo_backends]\ntenon = tenon.torch:backend\n")

@@ -4,9 +4,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "autodiff/gradient.h"
 #include "core/casters.h"
 #include "core/graph.h"
-#include "ops/control.h"
 #include "ops/conv_transpose.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
@@ -119,7 +119,7 @@ void bind_layers(nb::module_& ops) {
   nb::class_<Convolution>(ops, "Convolution").def(nb::init<Integers, Integers, Shape, Shape, int64_t>());
   nb::class_<Pooling>(ops, "Pooling").def(nb::init<Shape, Convolution, bool>());
   ops.def("matmul", matmul).def("conv", conv).def("conv_transpose", conv_transpose);
-  ops.def("softmax", softmax).def("log_softmax", log_softmax).def("layer_norm", layer_norm).def("rms_norm", rms_norm);
+  ops.def("softmax", softmax).def("log_softmax", log_softmax).def("layer_norm", layer_norm);
   ops.def("per_channel", per_channel).def("repeat_heads", repeat_heads).def("repeat_for_channels", repeat_for_channels);
   ops.def("max_pool", max_pool).def("max_pool_offsets", max_pool_offsets).def("sum_pool", sum_pool);
   ops.def(
@@ -138,6 +138,7 @@ void bind_layers(nb::module_& ops) {
 
 void bind_gradients(nb::module_& ops) {
   ops.def("identity", [](Value x) { return emit({.op = Op::reshape, .type = x.type()}, {x}); });
+  ops.def("gradients", [](Value y, Value seed, const Values& xs) { return gradients({y}, {seed}, xs); });
 }
 
 }  // namespace

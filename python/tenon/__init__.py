@@ -6,9 +6,11 @@ outputs = model.run({"input_ids": ids})
 
 import contextlib
 import functools
+import importlib.util
 import itertools
 import operator
 import os
+import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
@@ -20,9 +22,10 @@ from tenon.generation import Answer, Chat, LanguageModel, generate
 if TYPE_CHECKING:
     import numpy as np
     import numpy.typing as npt
+    from torch.export import ExportedProgram
 
 _Path: TypeAlias = str | os.PathLike[str] | os.PathLike[bytes]
-_Source: TypeAlias = _Path | bytes | bytearray | memoryview
+_Source: TypeAlias = "_Path | bytes | bytearray | memoryview | ExportedProgram | _core.Blueprint"
 
 __all__ = [
     "Answer",
@@ -65,8 +68,8 @@ def compile(
     """Compiles a model once, for every size of its inputs.
 
     Args:
-        model: The path of a model's file or of a library that `tenon build` made, or the bytes of an ONNX model
-            or a pack.
+        model: The path of a model's file or of a library that `tenon build` made, the bytes of an ONNX model
+            or a pack, or a program from `torch.export`.
         threads: How many threads a run uses. By default, as many as the CPU affinity and the cgroup allow.
         backend: "cpu", "cuda", "vulkan", or "reference" for the interpreter.
         target: The instruction set, such as "x86-64-v3" or "sm_90".
@@ -190,9 +193,24 @@ def _compile_formula(
 def _load(model: "_Source", program: _core.ProgramOptions) -> _core.Blueprint:
     if isinstance(model, bytes | bytearray | memoryview):
         return _core.load_bytes(bytes(model), program)
-    if isinstance(model, str | os.PathLike):
+    if isinstance(model, _core.Blueprint):
+        return model
+    is_path = isinstance(model, str | os.PathLike)
+    if is_path and not os.fsencode(model).lower().endswith(b".pt2"):
         return _core.load_file(os.fsencode(model), program)
-    raise TypeError(f"compile needs a path or the bytes of an ONNX model, but got a {type(model).__name__}")
+    exporter = sys.modules.get("torch.export")
+    if not is_path and not (exporter and isinstance(model, exporter.ExportedProgram)):
+        raise TypeError(
+            "compile needs a path or the bytes of an ONNX model, or a program from torch.export, "
+            f"but got a {type(model).__name__}"
+        )
+    if program.weights or program.graph or program.constants:
+        raise Error("weights, graph and set apply to source files, not to a program from torch.export")
+    if importlib.util.find_spec("torch") is None:
+        raise Error("reading a .pt2 file needs PyTorch: pip install 'tenon-compiler[torch]'")
+    from tenon.torch import _export
+
+    return _export.blueprint_of(_export.load(os.fsdecode(model)) if is_path else model)
 
 
 def _options(

@@ -1,0 +1,112 @@
+"""Operators that combine or order the elements along axes."""
+
+import math
+from collections.abc import Sequence
+from typing import TypeAlias
+
+from tenon import _ops as ops
+from tenon._ops import Value
+from tenon.torch.aten.indexing import with_an_axis
+from tenon.torch.aten.pointwise import number
+from tenon.torch.aten.table import Op, Operand, Size, lowers
+
+Axes: TypeAlias = Sequence[int] | int | None
+
+
+def axes_of(x: Value, axes: Axes) -> Sequence[int]:
+    """The axes to reduce, where none stand for all. A scalar has none, although PyTorch lets one be named."""
+    return [] if x.rank == 0 else [axes] if isinstance(axes, int) else axes or list(range(x.rank))
+
+
+def count_of(x: Value, axes: Sequence[int]) -> Size:
+    """The elements that are combined into one."""
+    count: Size = 1
+    for axis in axes:
+        count = count * x.shape[axis]
+    return count
+
+
+def _reduction(names: str, function: str) -> None:
+    @lowers(names)
+    def reduce(op: Op, x: Value, axes: Axes = None, keep: bool = False) -> Value:
+        return ops.reduce(function, number(op, op.tensor(x, op.dtype)), axes_of(x, axes), keep)
+
+
+def _extreme(function: str) -> None:
+    @lowers(f"arg{function}")
+    def position(op: Op, x: Value, axis: int | None = None, _keep: bool = False) -> Value:
+        x = ops.reshape(x, [count_of(x, range(x.rank))]) if axis is None or x.rank == 0 else x
+        return ops.reshape(ops.arg_extreme(function, x, axis or 0), op.shape)
+
+    @lowers(f"{function}.dim")
+    def with_position(op: Op, x: Value, axis: int, keep: bool = False) -> tuple[Value, Value]:
+        return ops.reduce(function, x, axes_of(x, axis), keep), position(op, x, axis)
+
+
+def _scan(name: str, function: str) -> None:
+    @lowers(name)
+    def scan(op: Op, x: Value, axis: int) -> Value:
+        return ops.reshape(ops.scan(function, with_an_axis(op.tensor(x, op.dtype)), axis), op.shape)
+
+
+_reduction("sum sum.dim_IntList", "add")
+_reduction("prod prod.dim_int", "multiply")
+_reduction("amax max", "max")
+_reduction("amin min", "min")
+_extreme("max")
+_extreme("min")
+_scan("cumsum", "add")
+_scan("cumprod", "multiply")
+
+
+@lowers("any any.dim any.dims")
+def any_(op: Op, x: Value, axes: Axes = None, keep: bool = False) -> Value:
+    return ops.reduce("max", ops.cast(ops.cast(x, "bool"), "u8"), [] if axes == [] else axes_of(x, axes), keep)
+
+
+@lowers("mean mean.dim")
+def mean(op: Op, x: Value, axes: Axes = None, keep: bool = False) -> Value:
+    return ops.mean(op.tensor(x), axes_of(x, axes), keep)
+
+
+@lowers("var_mean.correction")
+def var_mean(
+    op: Op, x: Value, axes: Axes = None, *, correction: Operand | None = None, keepdim: bool = False
+) -> tuple[Value, Value]:
+    x, axes = op.tensor(x), axes_of(x, axes)
+    centre = ops.mean(x, axes, keep=True)
+    deviation = x - centre
+    freedom = op.tensor(count_of(x, axes)) - op.tensor(1 if correction is None else correction)
+    variance = ops.reduce("add", deviation * deviation, axes, keepdim) / ops.maximum(freedom, 0)
+    return variance, ops.reshape(centre, op.shape)
+
+
+@lowers("var.correction")
+def var(op: Op, x: Value, axes: Axes = None, *, correction: Operand | None = None, keepdim: bool = False) -> Value:
+    return var_mean(op, x, axes, correction=correction, keepdim=keepdim)[0]
+
+
+@lowers("_softmax")
+def softmax(op: Op, x: Value, axis: int, _to_float: bool = False) -> Value:
+    return ops.reshape(ops.softmax(with_an_axis(op.tensor(x)), axis), op.shape)
+
+
+@lowers("_safe_softmax")
+def safe_softmax(op: Op, x: Value, axis: int, _dtype: object = None) -> Value:
+    is_hidden = ops.is_equal(ops.reduce("max", op.tensor(x), axes_of(x, axis), keep=True), -math.inf)
+    return ops.where(is_hidden, 0, softmax(op, x, axis))
+
+
+@lowers("_log_softmax")
+def log_softmax(op: Op, x: Value, axis: int, _to_float: bool) -> Value:
+    return ops.reshape(ops.log_softmax(with_an_axis(op.tensor(x)), axis), op.shape)
+
+
+@lowers("topk")
+def topk(op: Op, x: Value, count: Size, axis: int = -1, largest: bool = True, _sorted: bool = True) -> list[Value]:
+    return [ops.reshape(each, op.shape) for each in ops.sort(with_an_axis(x), axis, count, descending=largest)]
+
+
+@lowers("sort sort.stable")
+def sort(op: Op, x: Value, dim: int = -1, descending: bool = False, *, stable: bool | None = None) -> list[Value]:
+    return topk(op, x, with_an_axis(x).shape[dim], dim, descending)
