@@ -4,7 +4,7 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS tenon RUNTIME)
 install(TARGETS libtenon EXPORT Tenon LIBRARY INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(FILES ${TENON_HEADER_DIR}/tenon/tenon.h ${TENON_HEADER_DIR}/tenon/interface.h
+install(FILES ${TENON_HEADER_DIR}/tenon/tenon.h ${TENON_HEADER_DIR}/tenon/interface.h ${TENON_HEADER_DIR}/tenon/plugin.h
         DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tenon)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Tenon)

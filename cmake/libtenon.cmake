@@ -1,6 +1,7 @@
 # The shared library with the C API of src/capi, and its headers under include/ in the build folder.
 set(TENON_HEADER_DIR ${PROJECT_BINARY_DIR}/include)
 configure_file(src/capi/tenon.h ${TENON_HEADER_DIR}/tenon/tenon.h COPYONLY)
+configure_file(src/plugin/plugin.h ${TENON_HEADER_DIR}/tenon/plugin.h COPYONLY)
 configure_file(src/driver/library/c/interface.h ${TENON_HEADER_DIR}/tenon/interface.h COPYONLY)
 
 set(exports ${PROJECT_SOURCE_DIR}/src/capi/exports.map)

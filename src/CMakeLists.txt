@@ -40,6 +40,10 @@ tenon_embed_standard_library(tenon_lang)
 set_target_properties(tenon_lang PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9
                       UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
 
+tenon_layer(plugin tenon_ops)
+target_include_directories(tenon_plugin PRIVATE ${PROJECT_BINARY_DIR}/include)
+target_link_libraries(tenon_plugin PRIVATE ${CMAKE_DL_LIBS})
+
 tenon_layer(opt tenon_reference)
 tenon_layer(plan tenon_ops tenon_runtime)
 tenon_layer(kernel tenon_plan)
@@ -47,7 +51,7 @@ tenon_layer(backend tenon_kernel)
 target_include_directories(tenon_backend SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(tenon_backend PRIVATE ${TENON_LLVM_LIBRARIES})
 
-tenon_layer(driver tenon_backend tenon_opt tenon_lang tenon_onnx)
+tenon_layer(driver tenon_backend tenon_opt tenon_lang tenon_onnx tenon_plugin)
 include(${PROJECT_SOURCE_DIR}/cmake/c_sources.cmake)
 tenon_embed_c_sources(tenon_driver)
 include(${PROJECT_SOURCE_DIR}/cmake/vulkan.cmake)

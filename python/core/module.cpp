@@ -9,6 +9,7 @@
 #include "core/interface.h"
 #include "core/library.h"
 #include "core/model.h"
+#include "core/plugins.h"
 #include "core/text.h"
 #include "driver/machine.h"
 #include "support/error.h"
@@ -51,6 +52,7 @@ void bind(nb::module_& module) {
   module.attr("__version__") = TENON_VERSION;
   bind_error(module);
   bind_model(module);
+  bind_plugins(module);
   bind_formula(module);
   bind_decoder(module);
   bind_interface(module);

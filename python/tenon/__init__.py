@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from tenon import _core
-from tenon._core import DeviceArray, Error, Model, Port, Stats, StopFlag, __version__
+from tenon._core import DeviceArray, Error, Model, Port, Size, Stats, StopFlag, __version__
+from tenon._operators import Operator, Plugin, TensorType, add_plugins
 from tenon.generation import Answer, Chat, LanguageModel, generate
 
 if TYPE_CHECKING:
@@ -34,9 +35,12 @@ __all__ = [
     "Error",
     "LanguageModel",
     "Model",
+    "Operator",
     "Port",
+    "Size",
     "Stats",
     "StopFlag",
+    "TensorType",
     "__version__",
     "build",
     "compile",
@@ -62,6 +66,7 @@ def compile(
     kv_cache: str | None = None,
     no_fallback: bool = False,
     loose_sizes: bool = False,
+    plugins: Plugin | Iterable[Plugin] = (),
     disable_pass: str | Iterable[str] = (),
     dump_after: str | Iterable[str] = (),
 ) -> Model:
@@ -85,6 +90,7 @@ def compile(
         kv_cache: How a program's caches are stored: "f32", "f16", "int8" or "int4".
         no_fallback: Makes it an error if any node would be left to the interpreter.
         loose_sizes: Lets sizes of an ONNX model's inputs differ although they have one name, as ONNX Runtime does.
+        plugins: The paths of shared libraries with operators or back ends, and `Operator`s.
         disable_pass: Passes to switch off.
         dump_after: Passes whose result is written to `sys.stderr`.
 
@@ -100,6 +106,7 @@ def compile(
     options.dump_after = _names(dump_after)
     program = _program_options(weights, graph, set, seed)
     program.kv_cache = kv_cache or ""
+    add_plugins(plugins, options, program)
     return _core.compile(_load(model, program), options)
 
 

@@ -1,7 +1,5 @@
 #include "capi/conversion.h"
 
-#include <algorithm>
-#include <cstring>
 #include <utility>
 
 #include "support/error.h"
@@ -9,25 +7,11 @@
 namespace tenon::capi {
 namespace {
 
-constexpr tenon_type c_type(DType dtype) { return static_cast<tenon_type>(static_cast<int>(dtype) + 1); }
-static_assert(c_type(DType::boolean) == TENON_BOOL && c_type(DType::uint2) == TENON_UINT2 &&
-              kMaxRank == TENON_MAX_RANK);
-
 Tensor borrow(const tenon_tensor& input) {
-  // C lets an enumeration hold any number, and C++ does not.
-  int32_t type = 0;
-  static_assert(sizeof type == sizeof input.type);
-  std::memcpy(&type, &input.type, sizeof type);
-  if (type < TENON_BOOL || type > TENON_UINT2) fail("there is no element type {}", type);
-  if (input.rank < 0 || input.rank > kMaxRank) fail("its rank must be from 0 to {}, but is {}", kMaxRank, input.rank);
-  Tensor tensor = Tensor::borrow(static_cast<DType>(type - 1), {input.shape, input.shape + input.rank}, input.data);
+  const DType dtype = checked_dtype(input);
+  Tensor tensor = Tensor::borrow(dtype, {input.shape, input.shape + input.rank}, input.data);
   if (input.data == nullptr && tensor.bytes() > 0) fail("its data is null");
   return tensor;
-}
-
-bool is_absent(const tenon_tensor& input) {
-  constexpr tenon_type kAbsentType = TENON_ABSENT;
-  return std::memcmp(&input.type, &kAbsentType, sizeof kAbsentType) == 0;
 }
 
 }  // namespace
@@ -66,13 +50,6 @@ std::vector<NamedTensor> borrow_inputs(std::span<const Port> ports, const tenon_
     }
   }
   return feeds;
-}
-
-tenon_tensor view_of(const Tensor& tensor) {
-  expect(tensor.extents().size() <= kMaxRank, "a tensor's rank is limited");
-  tenon_tensor view{tensor.data(), c_type(tensor.dtype()), static_cast<int32_t>(tensor.extents().size())};
-  std::ranges::copy(tensor.extents(), view.shape);
-  return view;
 }
 
 }  // namespace tenon::capi

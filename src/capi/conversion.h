@@ -8,6 +8,7 @@
 
 #include "capi/tenon.h"
 #include "driver/model.h"
+#include "plugin/c_values.h"
 
 namespace tenon::capi {
 
@@ -39,8 +40,5 @@ class Signature {
 
 /// Those of `inputs`, one for each port, that are given, over the caller's memory. A malformed one is an `Error`.
 std::vector<NamedTensor> borrow_inputs(std::span<const Port> ports, const tenon_tensor* inputs);
-
-/// The tensor as C sees it.
-tenon_tensor view_of(const Tensor& tensor);
 
 }  // namespace tenon::capi

@@ -41,6 +41,7 @@ void expr_command(Parser& parser) {
   parser.add({"-i,--input", "[NAME=]FILE", "x, or one of a to v, from an npy file; or all from a bundle"},
              inputs.files);
   parser.add({"-o,--output", "FILE", "Write the result to a file instead of a summary"}, output_files);
+  arguments.declare_plugins(parser);
   arguments.declare_compilation(parser);
   parser.parse();
 

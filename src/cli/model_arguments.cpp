@@ -5,6 +5,7 @@
 #include "cli/console.h"
 #include "driver/feeds.h"
 #include "driver/load.h"
+#include "plugin/library.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -43,6 +44,12 @@ void ModelArguments::declare_source(Parser& parser) {
       {"--kv-cache", "TYPE", "How caches are stored: " + join(lang::cache_type_names(), ", ")},
       [this](const std::string& text) { program.kv_cache = one_of("type of cache", text, lang::cache_type_names()); });
   declare_seed(parser);
+  declare_plugins(parser);
+}
+
+void ModelArguments::declare_plugins(Parser& parser) {
+  parser.add({"--plugin", "FILE", "A shared library with operators or back ends"},
+             [this](const std::string& text) { load_plugin(text, options.plugins, program.operators); });
 }
 
 void ModelArguments::declare_seed(Parser& parser) {

@@ -23,6 +23,8 @@ struct ModelArguments {
   void declare_source(Parser& parser);
   /// Declares `--seed` alone, for a command without MODEL.
   void declare_seed(Parser& parser);
+  /// Declares `--plugin` alone, likewise.
+  void declare_plugins(Parser& parser);
   /// Declares what fills `options`.
   void declare_compilation(Parser& parser);
 

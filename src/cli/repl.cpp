@@ -89,6 +89,7 @@ std::optional<std::string> read_entry(LineReader& reader) {
 void repl_command(Parser& parser) {
   ModelArguments arguments;
   arguments.declare_seed(parser);
+  arguments.declare_plugins(parser);
   arguments.declare_compilation(parser);
   parser.parse();
 

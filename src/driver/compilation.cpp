@@ -18,6 +18,7 @@
 #include "opt/scalars.h"
 #include "opt/weight_storage.h"
 #include "plan/state.h"
+#include "plugin/claims.h"
 #include "runtime/processors.h"
 #include "support/error.h"
 #include "support/parallel.h"
@@ -28,6 +29,8 @@ namespace {
 
 constexpr int kMostThreads = 1024;
 
+/// The stage before a back end's passes in which plugins take their regions.
+constexpr std::string_view kClaim = "claim";
 /// The stages after a back end's passes that can be switched off in the same way.
 constexpr std::string_view kLiftScalars = "lift-scalars";
 constexpr std::string_view kFuse = "fuse";
@@ -105,6 +108,7 @@ class Pipeline {
   /// Runs the passes on the graph, and then on each of its blocks.
   Graph optimize(const Graph& source) {
     Graph graph = lower_complex(source);
+    apply(kClaim, graph, [&](const Graph& old) { return claim_regions(old, options_.plugins); });
     if (scheme_ != nullptr) graph = quantize_weights(std::move(graph), *scheme_);
     graph = lower_quantized(std::move(graph));
     for (const Pass& pass : backend_.passes) {
@@ -160,7 +164,7 @@ class Pipeline {
       const Unit& unit = step.call.unit;
       if (unit.generator != Generator::interpreter) {
         step.kernel = numbers.emplace(step.call.key, numbers.size()).first->second;
-      } else if (const Node& node = unit.graph[unit.anchor]; options_.no_fallback) {
+      } else if (const Node& node = unit.graph[unit.anchor]; options_.no_fallback && !is_claimed(node)) {
         throw Error(locate(node.origin, name_of(node) + " would run in the interpreter, and fallback is switched off"));
       }
     });
@@ -180,7 +184,7 @@ class Pipeline {
 }  // namespace
 
 std::vector<std::string> pass_names() {
-  std::vector<std::string> names;
+  std::vector<std::string> names = {std::string(kClaim)};
   for (const Backend& backend : backends()) {
     for (const Pass& pass : backend.passes) {
       if (!contains(names, pass.name)) names.emplace_back(pass.name);

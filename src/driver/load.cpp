@@ -47,7 +47,7 @@ Blueprint load_model(const std::string& path, const lang::Options& program) {
     return library::load_built(path, program.weights);
   }
   refuse_for_onnx(program);
-  return onnx::import_file(path);
+  return onnx::import_file(path, program.operators);
 }
 
 Blueprint load_model(std::string_view bytes, std::shared_ptr<const void> owner, const lang::Options& program) {
@@ -56,7 +56,7 @@ Blueprint load_model(std::string_view bytes, std::shared_ptr<const void> owner, 
     return load_pack({"the pack", Tensor::borrow(DType::u8, {std::ssize(bytes)}, bytes.data(), std::move(owner))},
                      program);
   refuse_for_onnx(program);
-  return onnx::import_bytes(bytes, std::move(owner));
+  return onnx::import_bytes(bytes, std::move(owner), program.operators);
 }
 
 }  // namespace tenon

@@ -2,12 +2,15 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "ir/size.h"
 
 namespace tenon {
+
+class Plugin;
 
 /// How to compile a model. A value that is not understood is an `Error` that lists those that are.
 struct CompileOptions {
@@ -22,7 +25,7 @@ struct CompileOptions {
   bool no_cache = false;     ///< Neither reads nor writes the disk cache.
   /// Lets sizes of an ONNX model's inputs differ although they have one name. A model with a branch always does.
   bool loose_sizes = false;
-  std::vector<std::string> plugins;  ///< The paths of libraries with operators and back ends.
+  std::vector<std::shared_ptr<const Plugin>> plugins;  ///< Their back ends may claim regions.
   std::vector<std::string> disabled_passes;
   std::vector<std::string> dump_after;  ///< Passes whose result is given to `dump`.
   std::function<void(const std::string& pass, const std::string& text)> dump;

@@ -74,7 +74,7 @@ lang::Options OpenPack::options_with(lang::Options program) const {
 
 Blueprint OpenPack::load(const lang::Options& program) const {
   const Tensor& entry = pack_.files.at(pack_.entry);
-  if (!is_program()) return onnx::import_bundle(name_, entry, pack_.files);
+  if (!is_program()) return onnx::import_bundle(name_, entry, pack_.files, program.operators);
   return lang::load_source(name_ + "/" + pack_.entry, bytes_of(entry), options_with(program));
 }
 

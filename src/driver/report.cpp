@@ -55,8 +55,8 @@ std::string amount(const Size& size, std::string_view unit) {
 }
 
 void add_step(Table& table, size_t number, const StepSummary& step) {
-  table.add({std::to_string(number), step.generator == "interpreter" ? "-" : std::to_string(step.kernel),
-             step.generator, operations_text(step)});
+  table.add({std::to_string(number), step.kernel < 0 ? "-" : std::to_string(step.kernel), step.generator,
+             operations_text(step)});
   const std::string results = join(step.results, ", ", [](const Type& type) { return to_string(type); });
   const std::string work = step.flops.constant() > 0 ? ", " + amount(step.flops, "FLOP") : "";
   const std::string layout = step.layout == kRowMajor ? "" : " as " + step.layout;

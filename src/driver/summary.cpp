@@ -1,9 +1,12 @@
 #include <algorithm>
+#include <iterator>
 
 #include "driver/backends.h"
 #include "driver/compilation.h"
 #include "driver/image_layouts.h"
+#include "ir/external.h"
 #include "ops/strips.h"
+#include "plugin/claims.h"
 #include "support/error.h"
 
 namespace tenon {
@@ -38,6 +41,10 @@ Size bytes_read(const Unit& unit, const std::vector<std::vector<NodeId>>& users,
   return bytes_of(graph[id]);
 }
 
+std::vector<std::string> operations_of(const Node& node) {
+  return node.external && node.external->operations ? *node.external->operations : std::vector{name_of(node)};
+}
+
 StepSummary summarize_step(const MemoryPlan& memory, const Schedule& schedule, const Step& launch) {
   const Call& call = launch.call;
   const Graph& graph = call.unit.graph;
@@ -50,11 +57,12 @@ StepSummary summarize_step(const MemoryPlan& memory, const Schedule& schedule, c
   const std::vector<std::vector<NodeId>> users = users_of(graph);
   step.factors = factors_of(graph, anchor);
   add_source(anchor);
+  if (is_claimed(anchor)) step.generator = anchor.external->backend;
   for (int32_t index = 0; index < graph.size(); ++index) {
     const Node& node = graph[{index}];
     if (node.op == Op::input) step.bytes = step.bytes + in_model_terms(call, bytes_read(call.unit, users, {index}));
     if (node.operands.empty() || node.is_view()) continue;
-    step.operations.push_back(name_of(node));
+    std::ranges::move(operations_of(node), std::back_inserter(step.operations));
     step.flops = step.flops + in_model_terms(call, flops_of(graph, node));
     if (call.unit.generator != Generator::interpreter) add_source(node);
   }
@@ -110,7 +118,8 @@ class RegionWriter {
     if (plan_.regions.empty() || plan_.regions.back().reason != region.reason)
       plan_.regions.push_back(std::move(region));
     StepSummary& summary = plan_.regions.back().steps.emplace_back(summarize_step(memory_, schedule, step));
-    if (step.kernel == kNoKernel) plan_.fallback_nodes += static_cast<int>(summary.operations.size());
+    if (plan_.regions.back().strategy == "fallback")
+      plan_.fallback_nodes += static_cast<int>(summary.operations.size());
     if (step.kernel == kNoKernel && backend_of({.backend = plan_.backend}).gpu != nullptr)
       add_transfers(summary, schedule, step.call);
     return summary;
@@ -121,6 +130,7 @@ class RegionWriter {
     if (refusals_.contains(call.key)) return {"fallback", "on the CPU: " + refusals_.at(call.key)};
     if (plan_.backend == "reference") return {"fallback", "the reference back end was chosen"};
     const Node& node = unit.graph[unit.anchor];
+    if (is_claimed(node)) return {"plugin", fmt::format("the back end '{}' claimed it", node.external->backend)};
     if (node.op == Op::external)
       return {"fallback", fmt::format("only the interpreter runs {}, in {}", name_of(node), label_of(node))};
     return {"fallback", "no generator takes " + name_of(node) + " whole"};

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -13,10 +14,16 @@ namespace tenon {
 struct External {
   std::string name;
   /// Gives a result of `extents`. It has no effects, may be called by several threads at once, and may throw `Error`.
+  /// If the node has `sizes`, their values follow its operands as one vector of i64.
   std::function<Tensor(std::span<const Tensor> operands, const Extents& extents)> compute;
   /// If it can be differentiated: appends to `graph` the gradient for operand `position` of the node `result`, given
   /// that of the result. An invalid id stands for zeros.
   std::function<NodeId(Graph& graph, NodeId result, NodeId gradient, size_t position)> gradient;
+
+  /// The back end of a plugin's that it stands for, if it is a region which that has claimed, and so no fallback.
+  std::string backend;
+  /// What the plan shows in place of its name.
+  std::optional<std::vector<std::string>> operations;
 };
 
 }  // namespace tenon

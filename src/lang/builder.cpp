@@ -126,10 +126,11 @@ Value Builder::add_state(std::string name, Value start) {
 }
 
 void Builder::defer(const std::string& feature) {
-  if (deferred_.contains(feature)) return;
-  deferred_[feature] = {.span = place_,
-                        .message = fmt::format("this version of Tenon can check {}, but not run it", feature),
-                        .calls = calls()};
+  withhold(fmt::format("this version of Tenon can check {}, but not run it", feature));
+}
+
+void Builder::withhold(const std::string& message) {
+  if (!deferred_.contains(message)) deferred_[message] = {.span = place_, .message = message, .calls = calls()};
 }
 
 std::vector<Diagnostic> Builder::deferred() const {

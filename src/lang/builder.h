@@ -73,6 +73,8 @@ class Builder {
 
   /// Notes that `feature`, which is used here, can be checked but not run.
   void defer(const std::string& feature);
+  /// The same for anything else that keeps the graph from running, with the whole message.
+  void withhold(const std::string& message);
   /// The first use of each such feature.
   std::vector<Diagnostic> deferred() const;
   /// A tensor of `type` whose values do not matter, since the graph will not run.

@@ -71,6 +71,7 @@ void expose(Builder& builder, const Object& value) {
 CheckedProgram::CheckedProgram(const std::string& path, std::string_view text, const Options& options, Mode mode)
     : options_(options), program_{.interactive = mode == Mode::interactive} {
   if (options.sources) program_.sources = &*options.sources;
+  program_.operators = options.operators;
   diagnostics_.collect([&] {
     link(program_, path, text, diagnostics_);
     resolve(program_, diagnostics_);

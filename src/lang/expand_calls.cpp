@@ -138,12 +138,15 @@ Object Expander::call_builtin(const Builtin& builtin, std::span<Argument> argume
 
 Object Expander::call_function(Symbol function, std::span<const Argument> arguments, Span site) {
   const Declaration& declaration = *function.declaration;
-  if (declaration.kind == Declaration::Kind::external) {
-    builder.locate(site);
-    builder.defer("an extern function");
-  }
   Frame frame{function.module, &declaration};
   const Scoped scope(frame_, &frame);
+  Object result = enter_function(declaration, arguments, site);
+  if (declaration.kind != Declaration::Kind::external || result.is<Poison>()) return result;
+  builder.locate(site);
+  return guard(site, [&] { return call_external(declaration, result); });
+}
+
+Object Expander::enter_function(const Declaration& declaration, std::span<const Argument> arguments, Span site) {
   const Entered entered(builder, site, declaration.name.text);
   spend(declaration.name.span, kCallSteps);
   if (!bind_parameters(declaration, arguments, site)) return Poison();
@@ -188,7 +191,8 @@ Object Expander::external_result(const Declaration& function) {
   const Expression& whole = syntax(function.type);
   std::vector<Object> results;
   for (const ExpressionId type : whole.kind == Expression::Kind::list ? whole.parts : std::vector{function.type}) {
-    results.push_back(instantiate(type, [&](int /*axis*/) { return builder.graph.fresh_symbol(); }));
+    results.push_back(
+        instantiate(type, [&](int /*axis*/) { return frame_->open_sizes.emplace_back(builder.graph.fresh_symbol()); }));
   }
   return one_or_list(std::move(results));
 }

@@ -56,6 +56,7 @@ class Expander {
     std::vector<std::pair<std::string_view, Object>>
         replaced;                  ///< What names stood for before they were defined again.
     std::optional<Shape> leading;  ///< What the first `..` stood for.
+    Shape open_sizes;              ///< What each `?` among the results of an extern function stood for.
     bool in_named_type = false;    ///< The module's constants hide the locals, which are another module's.
   };
   /// Gives the size for a `?` along an axis.
@@ -82,12 +83,16 @@ class Expander {
   Object invoke(const Callable& callable, std::vector<Argument> arguments, Span site);
   Object call_builtin(const Builtin& builtin, std::span<Argument> arguments, Span site);
   Object call_function(Symbol function, std::span<const Argument> arguments, Span site);
+  Object enter_function(const Declaration& declaration, std::span<const Argument> arguments, Span site);
   bool bind_parameters(const Declaration& function, std::span<const Argument> arguments, Span site);
   Object function_result(const Declaration& function);
   Object external_result(const Declaration& function);
   std::vector<Object> graph_results(const Declaration& graph);
   Object repeat(std::span<const Argument> arguments, Span site);
   void add_inputs(const Declaration& graph);
+
+  /// In expand_external.cpp: the results of the call at hand, given stand-ins of their declared types.
+  Object call_external(const Declaration& function, const Object& declared);
 
   // Statements, in expand_statements.cpp.
   void define(std::string_view name, Object value);

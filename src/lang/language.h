@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "ir/graph.h"
+#include "ops/custom.h"
 #include "support/error.h"
 
 namespace tenon::lang {
@@ -29,7 +30,8 @@ struct Options {
   std::string weights;                           ///< A file of parameters; without one, their initialisers run.
   std::map<std::string, std::string> constants;  ///< New values, as typed, for constants of the entry file.
   uint64_t seed = 0;                             ///< Of the initialisers.
-  std::string kv_cache;  ///< One of `cache_type_names()`, or empty for what the `infer` block says.
+  std::string kv_cache;       ///< One of `cache_type_names()`, or empty for what the `infer` block says.
+  CustomOperators operators;  ///< For `extern fn`, and for nodes of an ONNX model.
 
   // For a program that is not a folder of files.
   std::optional<Sources> sources;                   ///< All that it may import, beside the standard library.

@@ -53,6 +53,7 @@ struct Program {
 
   const Sources* sources = nullptr;  ///< If given, imports are found here and not in files.
   Sources imports;                   ///< The files that were imported.
+  CustomOperators operators;
 
   const Module& entry() const { return modules.front(); }
 };

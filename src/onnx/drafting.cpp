@@ -42,7 +42,7 @@ class Drafter {
         main_(file->proto.graph),
         facts_(facts),
         answers_(answers),
-        importer_(file->proto, file->storage, graph_) {
+        importer_(file->proto, file->storage, file->custom, graph_) {
     scope_.opsets = &file->proto.opsets;
   }
 

@@ -7,6 +7,7 @@
 #include "ir/blueprint.h"
 #include "onnx/proto.h"
 #include "onnx/tensors.h"
+#include "ops/custom.h"
 
 namespace tenon::onnx {
 
@@ -15,6 +16,7 @@ struct ModelFile {
   std::string name;  ///< For messages.
   ModelProto proto;
   Storage storage;
+  CustomOperators custom;
 };
 
 /// Throws an `Error` that names the file, and the node where there is one.

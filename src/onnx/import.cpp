@@ -18,8 +18,9 @@ ModelProto recognise(std::string_view bytes) {
   }
 }
 
-Blueprint import_model(const std::string& name, std::string_view bytes, Storage storage) {
-  const auto file = std::make_shared<ModelFile>(ModelFile{name, {}, std::move(storage)});
+Blueprint import_model(const std::string& name, std::string_view bytes, Storage storage,
+                       const CustomOperators& custom) {
+  const auto file = std::make_shared<ModelFile>(ModelFile{name, {}, std::move(storage), custom});
   try {
     file->proto = recognise(bytes);
   } catch (const Error& error) {
@@ -50,13 +51,13 @@ void add_files(const GraphProto& graph, Storage& storage, Files& files) {
 
 }  // namespace
 
-Blueprint import_file(const std::string& path) {
+Blueprint import_file(const std::string& path, const CustomOperators& custom) {
   const std::shared_ptr<const MappedFile> file = MappedFile::open(path);
-  return import_model(path, file->bytes(), Storage(path, file));
+  return import_model(path, file->bytes(), Storage(path, file), custom);
 }
 
-Blueprint import_bytes(std::string_view bytes, std::shared_ptr<const void> owner) {
-  return import_model("the model", bytes, Storage(std::move(owner)));
+Blueprint import_bytes(std::string_view bytes, std::shared_ptr<const void> owner, const CustomOperators& custom) {
+  return import_model("the model", bytes, Storage(std::move(owner)), custom);
 }
 
 Files external_files(const std::string& path) {
@@ -76,8 +77,8 @@ Files external_files(const std::string& path) {
   }
 }
 
-Blueprint import_bundle(const std::string& name, const Tensor& model, Files files) {
-  return import_model(name, bytes_of(model), Storage(model, std::move(files)));
+Blueprint import_bundle(const std::string& name, const Tensor& model, Files files, const CustomOperators& custom) {
+  return import_model(name, bytes_of(model), Storage(model, std::move(files)), custom);
 }
 
 }  // namespace tenon::onnx

@@ -7,15 +7,17 @@
 
 #include <map>
 #include "ir/blueprint.h"
+#include "ops/custom.h"
 
 namespace tenon::onnx {
 
 /// The model in the file at `path`. Its constants lie in that file and in those of its external data.
-/// Throws an `Error` that names the file, and the node where there is one.
-Blueprint import_file(const std::string& path);
+/// Throws an `Error` that names the file, and the node where there is one. `custom` has operators that come before
+/// Tenon's own.
+Blueprint import_file(const std::string& path, const CustomOperators& custom = {});
 
 /// A serialised model. Its constants lie in `bytes`, which `owner` keeps alive.
-Blueprint import_bytes(std::string_view bytes, std::shared_ptr<const void> owner);
+Blueprint import_bytes(std::string_view bytes, std::shared_ptr<const void> owner, const CustomOperators& custom = {});
 
 /// The bytes of files, by their normal paths from a model's folder.
 using Files = std::map<std::string, Tensor>;
@@ -24,6 +26,6 @@ using Files = std::map<std::string, Tensor>;
 Files external_files(const std::string& path);
 
 /// The model whose bytes are `model`, with its external data in `files`. Messages call it `name`.
-Blueprint import_bundle(const std::string& name, const Tensor& model, Files files);
+Blueprint import_bundle(const std::string& name, const Tensor& model, Files files, const CustomOperators& custom = {});
 
 }  // namespace tenon::onnx

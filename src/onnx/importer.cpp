@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "onnx/custom.h"
 #include "onnx/malformed.h"
 #include "onnx/operators.h"
 #include "onnx/operators/text.h"
@@ -76,8 +77,8 @@ const Datum& look_up(std::string_view name, const Scope& innermost) {
   malformed("no node, input or initializer defines '{}'", name);
 }
 
-Importer::Importer(const ModelProto& model, Storage& storage, Graph& graph)
-    : model_(model), storage_(storage), graph_(graph), knowledge_(graph) {
+Importer::Importer(const ModelProto& model, Storage& storage, const CustomOperators& custom, Graph& graph)
+    : model_(model), storage_(storage), custom_(custom), graph_(graph), knowledge_(graph) {
   for (const FunctionProto& function : model.functions) {
     functions_[{function.domain, function.name, function.overload}] = &function;
   }
@@ -118,7 +119,8 @@ void Importer::check_operators() const {
       }
       if (const FunctionProto* function = find_function(node)) {
         if (seen.insert(function).second) pending.push_back(&function->body);
-      } else if (find_operator(node.domain, node.op_type) == nullptr) {
+      } else if (find_operator(node.domain, node.op_type) == nullptr &&
+                 !find_custom(custom_, node.domain, node.op_type)) {
         missing[fmt::format("{}{}{}", node.domain, node.domain.empty() ? "" : ".", node.op_type)].push_back(&node);
       }
     }
@@ -179,6 +181,8 @@ Results Importer::apply(const NodeProto& node, const Scope& scope) {
   for (const std::string_view name : node.inputs) inputs.push_back(name.empty() ? Datum() : look_up(name, scope));
   if (const FunctionProto* function = find_function(node)) return call_function(*function, node, scope, inputs);
   Call call(*this, scope, node, opset_of(node, scope), std::move(inputs), attributes_of(node, scope));
+  if (const auto custom = find_custom(custom_, node.domain, node.op_type))
+    return apply_custom(custom, call, attributes_of(node, scope));
   const Operator& standard = *find_operator(node.domain, node.op_type);
   std::optional<Results> of_strings = apply_to_strings(standard, call);
   Results results = of_strings ? *std::move(of_strings) : standard.apply(call);

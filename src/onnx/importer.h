@@ -8,6 +8,7 @@
 #include "onnx/call.h"
 #include "onnx/knowledge.h"
 #include "onnx/tensors.h"
+#include "ops/custom.h"
 
 namespace tenon::onnx {
 
@@ -29,7 +30,7 @@ struct Scope {
 /// Writes one model into a graph.
 class Importer {
  public:
-  Importer(const ModelProto& model, Storage& storage, Graph& graph);
+  Importer(const ModelProto& model, Storage& storage, const CustomOperators& custom, Graph& graph);
 
   /// Throws an `Error` that lists every operator which the model uses and Tenon lacks.
   void check_operators() const;
@@ -52,6 +53,7 @@ class Importer {
 
   const ModelProto& model_;
   Storage& storage_;
+  const CustomOperators& custom_;
   Graph& graph_;
   Knowledge knowledge_;
   std::map<std::tuple<std::string_view, std::string_view, std::string_view>, const FunctionProto*> functions_;

@@ -22,7 +22,7 @@ bool repeats_operand(const Node& node, size_t position) {
     return at_most((node.shape()[node.axis() + 1] - 1) * node.integers[2] + 1, node.integers[1]) != Truth::yes;
   if (node.is(Composite::packed_contract))
     return position > 0 || at_most(node.shape().back(), kMostPrologueColumns) != Truth::yes;
-  return node.op == Op::broadcast || node.op == Op::contract || node.op == Op::gather;
+  return node.op == Op::broadcast || node.op == Op::contract || node.op == Op::gather || node.op == Op::external;
 }
 
 std::vector<bool> cheap_prologues(const Graph& graph, const std::vector<std::vector<NodeId>>& users,

@@ -54,6 +54,12 @@ Tensor interpret_definition(Node node, std::span<const Tensor> operands, const S
   return interpret(graph, {})[0];
 }
 
+Tensor call_external(const Node& node, std::span<const Tensor> operands, const Extents& extents, const Extents& sizes) {
+  std::vector<Tensor> arguments(operands.begin(), operands.end());
+  if (!sizes.empty()) arguments.push_back(Tensor::of(DType::i64, {std::ssize(sizes)}, sizes));
+  return node.external->compute(arguments, extents);
+}
+
 Tensor interpret_located(const Node& node, std::span<const Tensor> operands, const SymbolValues& symbols) {
   try {
     return interpret_node(node, operands, symbols);
@@ -72,7 +78,7 @@ Tensor interpret_node(const Node& node, std::span<const Tensor> operands, const 
   }
   switch (node.op) {
     case Op::constant: return node.tensor;
-    case Op::external: return node.external->compute(operands, extents);
+    case Op::external: return call_external(node, operands, extents, sizes);
     case Op::fill: return Tensor::filled(node.scalar, extents);
     case Op::size: return Tensor::filled(Scalar::of_integer(DType::i64, sizes[0]), extents);
     case Op::iota: return reference::iota(extents, node.axis());
