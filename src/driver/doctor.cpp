@@ -36,7 +36,7 @@ std::string check_processor(const std::string&) {
   for (const Target& target : cpu::library_targets("native")) {
     if (cpu::runs_here(target)) names.push_back(target.name);
   }
-  return fmt::format("runs {}; code is made for {}", join(names, " and "), best.name);
+  return fmt::format("runs {}; code is made for {}", join(names, ", "), best.name);
 }
 
 std::string check_threads(const std::string&) {

@@ -16,10 +16,11 @@ static inline bool tenon_has_instruction_set(const char* name) {
   unsigned basic = 0;
   unsigned extended = 0;
   unsigned later = 0;
+  unsigned latest = 0;
   unsigned unused = 0;
   __get_cpuid(1, &unused, &unused, &basic, &unused);
   __get_cpuid(0x80000001, &unused, &unused, &extended, &unused);
-  __get_cpuid_count(7, 0, &unused, &later, &unused, &unused);
+  __get_cpuid_count(7, 0, &unused, &later, &latest, &unused);
   if (!tenon_has_bits(basic, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C | bit_MOVBE | bit_POPCNT)) return false;
   // The system must save the wide registers, too.
   unsigned saved = 0;
@@ -28,6 +29,7 @@ static inline bool tenon_has_instruction_set(const char* name) {
                   tenon_has_bits(extended, bit_LZCNT);
   const bool v4 = v3 && tenon_has_bits(saved, 0xe0) &&
                   tenon_has_bits(later, bit_AVX512F | bit_AVX512CD | bit_AVX512BW | bit_AVX512DQ | bit_AVX512VL);
+  if (strcmp(name, "x86-64-v4-vnni") == 0) return v4 && tenon_has_bits(latest, bit_AVX512VNNI);
   return strcmp(name, "x86-64-v3") == 0 ? v3 : strcmp(name, "x86-64-v4") == 0 && v4;
 }
 

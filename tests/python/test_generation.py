@@ -109,6 +109,13 @@ def test_a_profile_holds_decoding_to_the_limit_of_memory(saved, cli, tmp_path):
     assert all(kernel["bytes"] < 4096 for kernel in kernels if "scatter" in kernel["operations"])
 
 
+def test_a_model_is_found_by_its_weights_and_read_past_byte_order_marks(llama, copy):
+    for path in copy.glob("*.json"):
+        path.write_text(path.read_text(), encoding="utf-8-sig")
+    model = tenon.LanguageModel(min(copy.glob("*.safetensors")))
+    assert model.generate(WORDS, max_tokens=4).finish() == llama.generate(WORDS, max_tokens=4).finish()
+
+
 def test_turns_reuse_the_cache_and_change_nothing(llama):
     chat = tenon.Chat(llama, system="be brief")
     first = chat.send("hello", max_tokens=5)

@@ -1,7 +1,9 @@
 """Quantising at load: the option, the language's storage types, and what `tenon compare` says of it."""
 
 import json
+import platform
 import re
+import subprocess
 
 import numpy as np
 import pytest
@@ -167,3 +169,15 @@ graph trip(x: f32[Rows, 2, 24]) -> (levels, scales, back, again) {
 def test_misuse_in_the_language(tmp_path, call, message):
     with pytest.raises(tenon.Error, match=message):
         tenon.compile(program(tmp_path, f"graph g(x: f32[Rows, 12]) -> (y) {{ y = {call} }}"))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="VNNI is of x86-64")
+def test_a_library_has_vnni_only_if_it_multiplies_bytes(cli, tmp_path):
+    (tmp_path / "model.onnx").write_bytes(model_of(LAYERS, first=noise(100, 70), second=noise(70, 8)))
+    for kind in "none", "int8":
+        cli("build", "model.onnx", "--quantize", kind, "-o", f"lib{kind}.so")
+        code = subprocess.check_output(["objdump", "-d", f"lib{kind}.so"], text=True)
+        assert ("vpdpbusd" in code) == (kind == "int8")
+    feeds = {"x": noise(9, 100)}
+    expected = tenon.compile("model.onnx", quantize="int8", target="x86-64-v3").run(feeds)["y"]
+    np.testing.assert_array_equal(tenon.compile("libint8.so").run(feeds)["y"], expected)

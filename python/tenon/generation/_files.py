@@ -26,7 +26,7 @@ def need(package: str) -> Any:
 def read_text(path: Path) -> str:
     """The content of a UTF-8 file."""
     try:
-        return path.read_text(encoding="utf-8")
+        return path.read_text(encoding="utf-8-sig")
     except (OSError, ValueError) as error:
         raise Error(f"cannot read {path}: {error}") from None
 
@@ -74,7 +74,8 @@ def locate(name: str | os.PathLike[str]) -> Path:
     if path.is_dir() and not (path / "config.json").exists():
         return path / _only_gguf(os.listdir(path), str(path))
     if path.exists():
-        return path.parent if path.name == "config.json" else path
+        is_a_part = path.name == "config.json" or path.name.endswith((".safetensors", ".safetensors.index.json"))
+        return path.parent if is_a_part and path.with_name("config.json").exists() else path
     parts = _HUB_NAME.fullmatch(name) if isinstance(name, str) else None
     if parts is None or parts["repository"].endswith((".gguf", ".tn")):
         raise Error(f"there is no file or folder {path}")

@@ -12,6 +12,13 @@ namespace {
 /// The best of each architecture first.
 std::vector<Target> public_targets() {
   return {
+      {.name = "x86-64-v4-vnni",
+       .triple = "x86_64-linux-gnu",
+       .processor = "x86-64-v4",
+       .vector_bytes = 64,
+       .vector_registers = 32,
+       .features = "+avx512vnni",
+       .byte_dot = ByteDot::quads},
       {.name = "x86-64-v4",
        .triple = "x86_64-linux-gnu",
        .processor = "x86-64-v4",
@@ -41,8 +48,8 @@ Target split_target() { return {"x86-64-v4-split", "x86_64-linux-gnu", "x86-64-v
 Target with_host_extensions(Target target) {
 #if defined(__x86_64__)
   const bool is_wide = target.vector_bytes == 64;
-  if (is_wide ? __builtin_cpu_supports("avx512vnni") : __builtin_cpu_supports("avxvnni")) {
-    target.features = is_wide ? "+avx512vnni" : "+avxvnni";
+  if (!is_wide && __builtin_cpu_supports("avxvnni")) {
+    target.features = "+avxvnni";
     target.byte_dot = ByteDot::quads;
   }
   if (is_wide && __builtin_cpu_supports("avx512bf16")) {

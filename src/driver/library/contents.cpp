@@ -58,9 +58,11 @@ class ContentsCompiler {
     const Assumptions general = general_assumptions(graph_, usual, runs);
     bool has_general = general.symbols != usual.symbols || general.defaulted != usual.defaulted;
     for (const Target& target : targets) {
+      options_.target = target.name;
+      // It adds only products of bytes to the next target.
+      if (target.byte_dot == ByteDot::quads && targets.size() > 1 && !multiplies_bytes(usual)) continue;
       contents_.description.targets.push_back(target.name);
       contents_.targets.push_back({target.name});
-      options_.target = target.name;
       add_plan(usual);
       try {
         if (has_general) add_plan(general);
@@ -81,6 +83,15 @@ class ContentsCompiler {
   }
 
  private:
+  bool multiplies_bytes(const Assumptions& assumptions) const {
+    CompileOptions quiet = options_;
+    quiet.dump = nullptr;
+    const PlanSummary plan = summarize(plan_graph(specialize(graph_, assumptions), quiet), quiet);
+    return std::ranges::any_of(plan.regions, [](const RegionSummary& region) {
+      return std::ranges::count(region.steps, DType::u8, &StepSummary::factors) > 0;
+    });
+  }
+
   void add_plan(const Assumptions& assumptions) {
     const Graph narrowed = specialize(graph_, assumptions);
     Compilation compilation = compile_graph(narrowed, options_);
