@@ -61,7 +61,9 @@ set_source_files_properties(driver/build_id.cpp PROPERTIES COMPILE_DEFINITIONS T
 
 tenon_layer(generate tenon_driver)
 
-tenon_layer(cli tenon_driver)
+tenon_layer(train tenon_driver)
+
+tenon_layer(cli tenon_train)
 target_include_directories(tenon_cli PRIVATE ${EDIT_INCLUDE_DIR})
 target_link_libraries(tenon_cli PRIVATE ${EDIT_LIBRARY} CLI11::CLI11 nlohmann_json::nlohmann_json)
 set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_DEFINITIONS TENON_VERSION="${PROJECT_VERSION}")

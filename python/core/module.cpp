@@ -11,6 +11,7 @@
 #include "core/model.h"
 #include "core/plugins.h"
 #include "core/text.h"
+#include "core/trainer.h"
 #include "driver/machine.h"
 #include "support/error.h"
 
@@ -55,6 +56,7 @@ void bind(nb::module_& module) {
   bind_plugins(module);
   bind_formula(module);
   bind_decoder(module);
+  bind_trainer(module);
   bind_interface(module);
   bind_library(module);
   bind_graph(module);

@@ -8,7 +8,6 @@ import contextlib
 import functools
 import importlib.util
 import itertools
-import operator
 import os
 import sys
 from collections.abc import Iterable, Mapping
@@ -17,7 +16,9 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from tenon import _core
 from tenon._core import DeviceArray, Error, Model, Port, Size, Stats, StopFlag, __version__
+from tenon._keywords import _count, _names, _options, _Path, _program_options
 from tenon._operators import Operator, Plugin, TensorType, add_plugins
+from tenon._training import Evaluation, Trainer, Training, TrainOptions, train
 from tenon.generation import Answer, Chat, LanguageModel, generate
 
 if TYPE_CHECKING:
@@ -25,7 +26,6 @@ if TYPE_CHECKING:
     import numpy.typing as npt
     from torch.export import ExportedProgram
 
-_Path: TypeAlias = str | os.PathLike[str] | os.PathLike[bytes]
 _Source: TypeAlias = "_Path | bytes | bytearray | memoryview | ExportedProgram | _core.Blueprint"
 
 __all__ = [
@@ -33,6 +33,7 @@ __all__ = [
     "Chat",
     "DeviceArray",
     "Error",
+    "Evaluation",
     "LanguageModel",
     "Model",
     "Operator",
@@ -41,11 +42,15 @@ __all__ = [
     "Stats",
     "StopFlag",
     "TensorType",
+    "TrainOptions",
+    "Trainer",
+    "Training",
     "__version__",
     "build",
     "compile",
     "expr",
     "generate",
+    "train",
 ]
 
 
@@ -220,45 +225,7 @@ def _load(model: "_Source", program: _core.ProgramOptions) -> _core.Blueprint:
     return _export.blueprint_of(_export.load(os.fsdecode(model)) if is_path else model)
 
 
-def _options(
-    target: str, precision: str | None, dims: Mapping[str, int] | None, quantize: str | None, *, no_cache: bool
-) -> _core.Options:
-    options = _core.Options()
-    options.target = target
-    options.precision = precision or ""
-    options.dims = {name: _count(f"dims[{name!r}]", size, bits=63) for name, size in (dims or {}).items()}
-    options.quantize = quantize or ""
-    options.no_cache = bool(no_cache)
-    return options
-
-
-def _program_options(
-    weights: _Path | None, graph: str | None, constants: Mapping[str, object] | None, seed: int
-) -> _core.ProgramOptions:
-    program = _core.ProgramOptions()
-    program.weights = b"" if weights is None else os.fsencode(weights)
-    program.graph = graph or ""
-    program.constants = {name: _spell(value) for name, value in (constants or {}).items()}
-    program.seed = _count("seed", seed, bits=64)
-    return program
-
-
 def _choice(option: str, value: str | None, *, no: str, yes: str) -> bool | None:
     if value not in (None, no, yes):
         raise Error(f"{option} must be {yes!r} or {no!r}, but is {value!r}")
     return None if value is None else value == yes
-
-
-def _count(option: str, value: int, *, bits: int) -> int:
-    count = operator.index(value)
-    if not 0 <= count < 2**bits:
-        raise Error(f"{option} must be at least 0 and below 2^{bits}, but is {count}")
-    return count
-
-
-def _spell(value: object) -> str:
-    return f"[{', '.join(map(str, value))}]" if isinstance(value, list | tuple) else str(value)
-
-
-def _names(names: str | Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)

@@ -5,7 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
-#include "cli/model_arguments.h"
+#include "cli/train_arguments.h"
 #include "support/display.h"
 
 namespace tenon::cli {
@@ -38,6 +38,7 @@ Form form_of(const std::string& path, bool is_program) {
 
 void build_command(Parser& parser) {
   ModelArguments arguments;
+  TrainArguments training;
   library::BuildOptions build;
   bool is_program = false;
   parser.add({"-o,--output", "FILE", "DIR/libNAME.so or DIR/libNAME.a, which comes with DIR/NAME.h; or the program"},
@@ -50,13 +51,14 @@ void build_command(Parser& parser) {
   parser.add({"--prefix", "NAME", "What the C names start with; by default, NAME"}, build.prefix);
   arguments.declare_model(parser, "Build for this size alone");
   arguments.declare_compilation(parser);
+  training.declare_optional(parser);
   parser.parse();
 
   build.form = form_of(build.path, is_program);
   std::error_code reported_below;
   std::filesystem::create_directories(std::filesystem::path(build.path).parent_path(), reported_below);
   for (const std::string& path : library::possible_files(build)) check_destination(path, arguments.path);
-  const Blueprint model = arguments.load();
+  const Blueprint model = training.load(arguments);
   const auto paths =
       with_progress("building", [&] { return library::build_library(model, arguments.specialised(), build); });
   Table table("<>", "");

@@ -12,6 +12,7 @@ void bench_command(Parser& parser);
 void compare_command(Parser& parser);
 void pack_command(Parser& parser);
 void build_command(Parser& parser);
+void train_command(Parser& parser);
 void chat_command(Parser& parser);
 void emit_command(Parser& parser);
 void expr_command(Parser& parser);

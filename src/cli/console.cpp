@@ -54,6 +54,10 @@ void check_destination(const std::string& path, const std::string& source) {
 
 void note(std::string_view line) { write_errors(std::string(line) + '\n'); }
 
+void show_status(std::string_view line) {
+  if (errors_go_to_terminal()) write_errors(line);
+}
+
 Progress::Progress(std::string activity) {
   if (!errors_go_to_terminal()) return;
   ticker_ = std::jthread([activity = std::move(activity)](const std::stop_token& stop) {

@@ -19,6 +19,9 @@ void check_destination(const std::string& path, const std::string& source);
 /// Writes a line to standard error.
 void note(std::string_view line);
 
+/// Shows a line on a terminal, until the next status or note replaces it.
+void show_status(std::string_view line);
+
 /// While it lives, and once the work has proved long, a terminal shows `activity` and the time that it has taken.
 class Progress {
  public:

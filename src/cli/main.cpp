@@ -32,6 +32,7 @@ constexpr Command kCommands[] = {
     {"compare", "Name the first node whose compiled value is not the interpreter's", compare_command},
     {"pack", "Put a model and all that it reads into one portable file", pack_command},
     {"build", "Make a library or a program that needs only the C library", build_command},
+    {"train", "Train a program by its 'train' block", train_command},
     {"chat", "Generate text with a language model", chat_command},
     {"expr", "Apply a formula to arrays", expr_command},
     {"emit", "Show a model at one stage of compilation", emit_command},

@@ -200,6 +200,8 @@ const PlanSummary& Model::plan() const { return state_->plan; }
 int Model::threads() const { return state_->threads; }
 
 void Model::reset() const { state_->memory.reset(); }
+std::vector<NamedTensor> Model::state() const { return state_->memory.tensors(); }
+void Model::set_state(const std::string& name, const Tensor& tensor) const { state_->memory.write(name, tensor); }
 
 Stats Model::stats() const {
   if (state_->library) return {.kernels = plan().kernels};

@@ -55,6 +55,10 @@ class Model {
 
   /// Gives the tensors that last between runs their first values again. Runs of a model that has any take turns.
   void reset() const;
+  /// Those tensors, by name. Unless they lie on a GPU they are not copies, so a run changes them.
+  std::vector<NamedTensor> state() const;
+  /// Gives one of them the values of `tensor`, which must have its type.
+  void set_state(const std::string& name, const Tensor& tensor) const;
 
  private:
   struct State;

@@ -29,6 +29,13 @@ StateMemory::StateMemory(const Blueprint& blueprint, const CompileOptions& optio
   const StateLayout layout = state_layout(blueprint.first.graph);
   if (layout.offsets.empty()) return;
   bytes_ = layout.bytes;
+  const Graph& graph = blueprint.first.graph;
+  for (const Input& input : graph.inputs()) {
+    if (!is_state(input.name)) continue;
+    const Type& type = graph[input.node].type;
+    places_[input.name.substr(kStateMark.size())] = {layout.offsets.at(input.name), type.dtype,
+                                                     evaluate(type.shape, {})};
+  }
   if (const GpuInterface* interface = backend_of(options).gpu) {
     gpu_ = &interface->open();
     on_gpu_ = gpu_->allocate(bytes_);
@@ -42,6 +49,26 @@ StateMemory::StateMemory(const Blueprint& blueprint, const CompileOptions& optio
   pages_ = {static_cast<char*>(data), bytes};
   madvise(pages_.data, pages_.bytes, MADV_NOHUGEPAGE);
   reset();
+}
+
+std::vector<NamedTensor> StateMemory::tensors() const {
+  std::vector<NamedTensor> tensors;
+  for (const auto& [name, place] : places_) {
+    const Tensor held = Tensor::borrow(place.dtype, place.extents, data() + place.offset);
+    tensors.push_back({name, gpu_ != nullptr ? gpu_->download(held) : held});
+  }
+  return tensors;
+}
+
+void StateMemory::write(const std::string& name, const Tensor& tensor) {
+  if (!places_.contains(name)) fail("the model has no state '{}'", name);
+  const auto& [offset, dtype, extents] = places_.at(name);
+  if (dtype != tensor.dtype() || extents != tensor.extents())
+    fail("the state '{}' must be {}, but is {}", name, describe(dtype, extents),
+         describe(tensor.dtype(), tensor.extents()));
+  const std::scoped_lock held(mutex_);
+  if (gpu_ != nullptr) return gpu_->copy(data() + offset, tensor.data(), tensor.bytes(), runtime::kToDevice);
+  std::copy_n(tensor.data(), tensor.bytes(), reinterpret_cast<std::byte*>(data() + offset));
 }
 
 void StateMemory::reset() {

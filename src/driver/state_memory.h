@@ -39,13 +39,23 @@ class StateMemory {
   }
   /// Restores the starting values.
   void reset();
+  /// Each tensor under its name, in place unless it lies on a GPU.
+  std::vector<NamedTensor> tensors() const;
+  /// Overwrites one. Another name or type is an `Error`.
+  void write(const std::string& name, const Tensor& tensor);
 
  private:
+  struct Place {
+    int64_t offset = 0;
+    DType dtype = DType::f32;
+    Extents extents;
+  };
   runtime::Pages pages_{};
   const Gpu* gpu_ = nullptr;
   std::shared_ptr<char> on_gpu_;
   int64_t bytes_ = 0;
   std::vector<StartingValue> starts_;
+  std::map<std::string, Place> places_;
   std::mutex mutex_;
 };
 

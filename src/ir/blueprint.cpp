@@ -2,32 +2,10 @@
 
 #include <fmt/core.h>
 #include "ir/state.h"
+#include "ir/subgraph.h"
 #include "support/error.h"
 
 namespace tenon {
-
-namespace {
-
-/// The graph of just the nodes that `id` is computed from.
-Graph graph_of(const Graph& graph, NodeId id) {
-  std::map<NodeId, NodeId> copies = {{id, {}}};
-  for (auto next = copies.rbegin(); next != copies.rend(); ++next) {
-    for (const NodeId operand : graph[next->first].operands) copies[operand];
-  }
-  Graph result;
-  for (auto& [source, copy] : copies) {
-    Node node = graph[source];
-    const bool is_fixed =
-        node.op != Op::input && node.op < Op::bind && static_extents(node.shape()) && static_extents(node.sizes);
-    if (!is_fixed) throw Error(locate(graph[id].origin, "the first value of a state cannot depend on a run"));
-    for (NodeId& operand : node.operands) operand = copies.at(operand);
-    copy = result.add(std::move(node));
-  }
-  result.add_output("", copies.at(id));
-  return result;
-}
-
-}  // namespace
 
 std::string describe(const Port& port) {
   const std::string element(port.is_text ? "string" : name_of(port.type.dtype));
@@ -46,7 +24,7 @@ Blueprint::Blueprint(Graph graph) {
   std::vector<Output> states;
   for (const Output& output : graph.take_outputs()) {
     if (output.name.starts_with(kStartMark)) {
-      starts[output.name.substr(kStartMark.size())] = graph_of(graph, output.node);
+      starts[output.name.substr(kStartMark.size())] = fixed_subgraph(graph, output.node, "the first value of a state");
     } else if (is_state(output.name)) {
       states.push_back(output);
     } else {

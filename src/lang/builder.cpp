@@ -170,6 +170,10 @@ std::vector<Requirement> Builder::located_requirements() const {
   return graph.requirements();
 }
 
+void Builder::spell_out_origins() const {
+  for (const Draft& draft : drafts_) spell_out(draft);
+}
+
 Graph Builder::finish() && {
   for (const Output& output : outputs) graph.add_output(output.name, output.node);
   for (const auto& [name, start, before, now, storage] : states) {
@@ -177,7 +181,7 @@ Graph Builder::finish() && {
     if (!is_zeros(start)) graph.add_output(start_name(name), start.id);
   }
   graph.current_origin = nullptr;
-  for (const Draft& draft : drafts_) spell_out(draft);
+  spell_out_origins();
   return std::move(graph);
 }
 

@@ -29,6 +29,8 @@ struct State {
   std::string_view storage;  ///< The name of its storage type, if it has one.
 };
 
+struct Rehearsal;
+
 class Builder {
  public:
   explicit Builder(Solver& solver) : solver(solver) {}
@@ -84,6 +86,8 @@ class Builder {
 
   /// The requirements so far, with their origins spelt out.
   std::vector<Requirement> located_requirements() const;
+  /// Spells out the origins of the nodes so far.
+  void spell_out_origins() const;
   /// The graph, with its outputs and with its origins spelt out.
   Graph finish() &&;
 
@@ -92,7 +96,8 @@ class Builder {
   std::vector<Output> outputs;
   std::vector<State> states;
   std::optional<Initialising> initialising;
-  std::string_view assigned;  ///< The name that the statement at hand assigns.
+  Rehearsal* rehearsal = nullptr;  ///< If the expansion is for training.
+  std::string_view assigned;       ///< The name that the statement at hand assigns.
 
  private:
   struct Step {

@@ -152,8 +152,12 @@ void CheckedProgram::check_sections() {
       // A loss adds nodes and requirements that a run of the graph must not have.
       EntryPoint trial{entry->graph, entry->solver};
       expand(trial, setup_);
-      const auto settings = check_settings(section, module, *trial.expansion);
-      if (keyword != "infer") continue;
+      const auto settings = check_settings(section, program_, *trial.expansion);
+      if (keyword == "train") {
+        entry->train_settings = settings;
+        entry->data = trial.expansion->data;
+        continue;
+      }
       entry->settings = settings;
       entry->deferred = trial.expansion->builder.deferred();
     } else if (named == nullptr || named->kind != Declaration::Kind::graph) {
@@ -204,7 +208,7 @@ ProgramSummary CheckedProgram::summarize() {
   return summary;
 }
 
-Graph CheckedProgram::take_graph(EntryPoint& entry) {
+Setup CheckedProgram::filled_setup(const EntryPoint& entry) {
   diagnostics_.collect([&] {
     for (const Diagnostic& diagnostic : entry.deferred) diagnostics_.report(diagnostic);
   });
@@ -215,6 +219,11 @@ Graph CheckedProgram::take_graph(EntryPoint& entry) {
   } else {
     setup.weights = load_weights(options_, entry.expansion->parameters, *renaming_);
   }
+  return setup;
+}
+
+Graph CheckedProgram::take_graph(EntryPoint& entry) {
+  const Setup setup = filled_setup(entry);
   if (!entry.expansion->parameters.empty()) diagnostics_.collect([&] { expand(entry, setup); });
   const auto setting = [&](const std::string& name, const char* fallback = "f32") {
     return entry.settings.contains(name) ? entry.settings.at(name) : fallback;

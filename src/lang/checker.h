@@ -21,6 +21,8 @@ class CheckedProgram {
     Object last;                                  ///< The value of the last statement at the top.
     std::vector<Diagnostic> deferred;             ///< What keeps it from running.
     std::map<std::string, std::string> settings;  ///< Of its `infer` block.
+    std::map<std::string, std::string> train_settings;
+    std::vector<DataName> data;  ///< The arrays that only its loss reads.
 
     std::string name() const { return graph != nullptr ? graph->name.text : ""; }
   };
@@ -33,6 +35,9 @@ class CheckedProgram {
   EntryPoint& chosen();
   /// The statements at the top of the entry file.
   EntryPoint& top() { return entry_points_.front(); }
+  const Program& program() const { return program_; }
+  /// What gives the parameters of `entry` their values. Throws an `Error` if it cannot run.
+  Setup filled_setup(const EntryPoint& entry);
   /// The graph of `entry` with its parameters' values. It can be taken once.
   Graph take_graph(EntryPoint& entry);
 

@@ -114,8 +114,10 @@ Object Expander::call_builtin(const Builtin& builtin, std::span<Argument> argume
   builder.locate(site);
   if (builtin.data_type != nullptr && arguments[0].slot == 0 && arguments[0].value.is<Value>()) {
     const Poison* second = arguments[1].value.get<Poison>();
-    if (second != nullptr && second->is_data) {
-      arguments[1].value = builder.stand_in(builtin.data_type(Call(builder, builtin.signature, arguments)));
+    if (second != nullptr && !second->data.empty()) {
+      std::optional<Type>& type = std::ranges::find(data, second->data, &DataName::name)->type;
+      if (!type) type = builtin.data_type(Call(builder, builtin.signature, arguments));
+      arguments[1].value = builder.stand_in(*type);
     }
   }
   if (has_poison(arguments)) return Poison();
@@ -154,6 +156,18 @@ Object Expander::enter_function(const Declaration& declaration, std::span<const 
     if (declaration.kind == Declaration::Kind::graph) return one_or_list(graph_results(declaration));
     return declaration.body.valid() ? function_result(declaration) : external_result(declaration);
   });
+}
+
+Object Expander::call_under(std::string step, Symbol function, std::vector<Argument> arguments, Span site) {
+  const PathStep named(path_, std::move(step));
+  return invoke(Callable{function}, std::move(arguments), site);
+}
+
+Object Expander::default_of(Symbol function, std::string_view parameter) {
+  Frame frame{function.module, function.declaration};
+  const Scoped scope(frame_, &frame);
+  const auto is_it = [&](const Variable& variable) { return variable.name.text == parameter; };
+  return evaluate(std::ranges::find_if(function.declaration->parameters, is_it)->fallback);
 }
 
 /// Size names take their values first, so that defaults and formulas of sizes may use any of them.

@@ -172,7 +172,10 @@ Object Expander::look_up(const Expression& name) {
   if (declaration != nullptr) return global({frame_->module, declaration});
   if (frame_->module->guessed.contains(name.text)) return Poison();
   if (const std::optional<Object> value = find_builtin_constant(name.text)) return *value;
-  if (reads_data && frame_ == &outermost_) return Poison{.is_data = true};
+  if (reads_data && frame_ == &outermost_) {
+    if (std::ranges::count(data, name.text, &DataName::name) == 0) data.push_back({name.text});
+    return Poison{name.text};
+  }
   const Builtin* builtin = find_builtin(name.text);
   if (builtin != nullptr) return Callable{.builtin = builtin};
   // A name that does not exist has been reported, so without an error this is a size name that nothing has bound.

@@ -1,9 +1,11 @@
 // Statements.
 #include <algorithm>
 
+#include "ir/subgraph.h"
 #include "lang/expander.h"
 #include "lang/states.h"
 #include "lang/stored_weights.h"
+#include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/schemes.h"
 #include "support/error.h"
@@ -113,16 +115,28 @@ Object Expander::initialise(const Statement& statement) {
   parameters.push_back(
       {name, type.dtype, *extents, statement.frozen, builder.depth() > 0 ? builder.site() : target.span});
   const size_t position = parameters.size() - 1;
-  const auto loaded = setup_.weights.find(name);
   builder.locate(target.span);
-  Value value = loaded == setup_.weights.end() ? initial_value(statement, type, name)
-                                               : stored_value(builder.graph, loaded->second, type.dtype);
+  Value value = parameter_value(statement, type, name);
   if (const Scheme* scheme = scheme_named(storage)) {
+    if (builder.rehearsal != nullptr && !statement.frozen)
+      fail("a parameter that is stored as {} cannot be trained, so it must be 'frozen'", storage);
     builder.locate(target.span);
     value = setup_.right_operands.contains(name) ? transpose(stored_as(transpose(value), *scheme))
                                                  : stored_as(value, *scheme);
   }
   parameters[position].node = value.id;
+  if (builder.rehearsal != nullptr) builder.rehearsal->parameter_nodes.insert(value.id);
+  return value;
+}
+
+Value Expander::parameter_value(const Statement& statement, const Type& type, const std::string& name) {
+  Rehearsal* rehearsal = builder.rehearsal;
+  if (rehearsal != nullptr && rehearsal->parameters.contains(name))
+    return cast(rehearsal->parameters.at(name), type.dtype);
+  const auto loaded = setup_.weights.find(name);
+  const Value value = loaded == setup_.weights.end() ? initial_value(statement, type, name)
+                                                     : stored_value(builder.graph, loaded->second, type.dtype);
+  if (rehearsal != nullptr) rehearsal->starts[name] = fixed_subgraph(builder.graph, value.id, "an initialiser");
   return value;
 }
 

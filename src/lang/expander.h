@@ -10,6 +10,7 @@
 #include "lang/builtin.h"
 #include "lang/parameters.h"
 #include "lang/program.h"
+#include "lang/rehearsal.h"
 #include "lang/scoped.h"
 
 namespace tenon::lang {
@@ -41,9 +42,17 @@ class Expander {
   /// Runs `work`. If that throws an `Error`, which is put at `place`, or a `Diagnostic`, reports it and gives poison.
   Object guard(Span place, const std::function<Object()>& work);
 
+  /// Calls a function from the scope at hand, with `step` added to the path that names its states.
+  Object call_under(std::string step, Symbol function, std::vector<Argument> arguments, Span site);
+  /// The default of a function's parameter, which must not rest on the others.
+  Object default_of(Symbol function, std::string_view parameter);
+  /// Gives the name of an array of the training data its value in the scope at hand.
+  void add_data(std::string_view name, Value array) { define(name, array); }
+
   Builder builder;
   std::vector<Parameter> parameters;
-  bool reads_data = false;  ///< A name that is unknown is an array of the training data.
+  bool reads_data = false;     ///< A name that is unknown is an array of the training data.
+  std::vector<DataName> data;  ///< Those names.
 
  private:
   /// The scope of one call.
@@ -100,6 +109,7 @@ class Expander {
   Object run(const Statement& statement);
   void assign(const Statement& statement);
   Object initialise(const Statement& statement);
+  Value parameter_value(const Statement& statement, const Type& type, const std::string& name);
   Value initial_value(const Statement& statement, const Type& type, const std::string& name);
   Value declare_state(const Statement& statement, const Type& type, const std::string& name, std::string_view storage);
   void write_state(const Statement& statement);

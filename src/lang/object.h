@@ -18,7 +18,8 @@ struct Object;
 
 /// What is unknown. Whatever uses it is unknown too, without a further error.
 struct Poison {
-  bool is_data = false;  ///< It is no error's result but an array of the training data, whose type a use may tell.
+  std::string_view
+      data;  ///< Unless empty, it is no error's result but this array of the data, whose type a use may tell.
 };
 
 /// `none`, and what a block without a value gives.

@@ -5,6 +5,7 @@
 
 #include "lang/limits.h"
 #include "lang/parser.h"
+#include "lang/rules.h"
 #include "support/error.h"
 #include "support/mapped_file.h"
 #include "support/text.h"
@@ -32,6 +33,11 @@ class Linker {
   void add_entry(const std::string& path, std::string_view text) {
     add(program_.sources != nullptr ? path : real_path(path).string(),
         std::make_unique<SourceFile>(folder_, path.substr(folder_.size()), text));
+    for (const Section& section : program_.entry().syntax.sections) {
+      if (section.keyword.text != "train") continue;
+      for (const std::string_view name : {kOptimizers, kSchedules})
+        import_standard({std::string(name), section.keyword.span});
+    }
   }
 
  private:

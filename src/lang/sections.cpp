@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include "lang/rules.h"
+#include "ops/elementwise.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -16,7 +18,7 @@ struct Choice {
 };
 
 struct Setting {
-  enum class Kind : uint8_t { loss, choice, count, amount, fraction };
+  enum class Kind : uint8_t { loss, optimizer, schedule, choice, count, amount, fraction };
 
   std::string_view name;
   Kind kind;
@@ -25,20 +27,11 @@ struct Setting {
 
 const std::vector<Setting>& settings_of(std::string_view keyword) {
   using enum Setting::Kind;
-  constexpr std::string_view kAdam = "lr? betas? eps? weight_decay?";
   static const std::vector<Setting> kTrain = {
       {"loss", loss},
-      {"optimizer",
-       choice,
-       {{"sgd", "lr? momentum? weight_decay? nesterov?"},
-        {"adam", kAdam},
-        {"adamw", kAdam},
-        {"radam", kAdam},
-        {"rmsprop", "lr? alpha? eps? weight_decay? momentum?"}}},
-      {"schedule",
-       choice,
-       {{"constant", "warmup?"}, {"step", "step_size gamma? warmup?"}, {"linear", "warmup?"}, {"cosine", "warmup?"}}},
-      {"clip", choice, {{"norm", "limit"}, {"value", "limit"}}},
+      {"optimizer", optimizer},
+      {"schedule", schedule},
+      {"clip", choice, {{"norm", "limit"}, {"value", "limit"}, {"none"}}},
       {"precision", choice, {{"f32"}, {"bf16"}}},
       {"epochs", count},
       {"batch_size", count},
@@ -85,16 +78,8 @@ void check_arguments(const Choice& choice, const Expression& written, const Synt
   for (size_t at = 0; at < slots.size(); ++at) {
     const Argument argument{expander.evaluate(given[at]), labels[at], slots[at]};
     const Call call(expander.builder, signature, {&argument, 1});
-    const std::string& name = signature.slots[argument.slot].name;
-    if (argument.value.is<Poison>() || (name == "nesterov" && argument.value.is<bool>())) continue;
-    if (name == "nesterov") throw call.mismatch(argument, "true or false");
-    const std::vector<Argument> numbers = call.items(name);
-    const bool is_pair = name == "betas";
-    const bool are_amounts =
-        std::ranges::all_of(numbers, [](const Argument& item) { return item.value.number() >= 0.0; });
-    if (!are_amounts || argument.value.is<List>() != is_pair || numbers.size() != (is_pair ? 2 : 1)) {
-      throw call.mismatch(argument, is_pair ? "two numbers" : "a number that is not negative");
-    }
+    if (!argument.value.is<Poison>() && !(argument.value.number() >= 0.0))
+      throw call.mismatch(argument, "a number that is not negative");
   }
 }
 
@@ -110,17 +95,31 @@ const Choice& check_choice(const Setting& setting, ExpressionId id, const Module
 
 void check_loss(ExpressionId id, const Module& module, Expander& expander) {
   const Scoped reading(expander.reads_data, true);
-  const Object loss = expander.evaluate(id);
-  const Value* tensor = loss.get<Value>();
-  if (!loss.is<Poison>() && (tensor == nullptr || tensor->rank() != 0 || !is_float(tensor->dtype()))) {
-    fail("the loss must be a scalar of floats, but is {}", describe(loss));
-  }
+  evaluate_loss(id, expander);
   const Span whole = module.syntax[id].span;
   const auto is_the_graphs = [&](const Expression& part) {
     return part.kind == Expression::Kind::name && part.span.begin >= whole.begin && part.span.end <= whole.end &&
            expander.has_local(part.text);
   };
   if (std::ranges::none_of(module.syntax.expressions, is_the_graphs)) fail("the loss uses none of the graph's names");
+}
+
+/// Tries the optimiser on the first parameter that it would get.
+void check_optimizer(const Expression& written, const Program& program, Expander& expander) {
+  const std::optional<Rule> rule = read_optimizer(program, written, expander);
+  if (!rule) return;
+  base_rate(*rule, expander);
+  const auto learns = [](const Parameter& parameter) { return !parameter.frozen && is_float(parameter.dtype); };
+  const auto first = std::ranges::find_if(expander.parameters, learns);
+  const Value weight = widen(expander.builder.stand_in(
+      first == expander.parameters.end() ? Type{DType::f32, {1}} : Type{first->dtype, shape_of(first->extents)}));
+  const Value number = expander.builder.stand_in({DType::f64});
+  next_weight(*rule, expander, {"optimizer", weight, weight, number, number});
+}
+
+void check_schedule(const Expression& written, const Program& program, Expander& expander) {
+  if (const std::optional<Rule> rule = read_schedule(program, written, expander))
+    rate_factor(*rule, expander, expander.builder.stand_in({DType::f64}), INT32_MAX);
 }
 
 void check_number(const Setting& setting, ExpressionId id, const Module& module, Expander& expander) {
@@ -157,7 +156,17 @@ std::vector<std::pair<std::string, std::string>> read_meta(const Section& sectio
   return entries;
 }
 
-std::map<std::string, std::string> check_settings(const Section& section, const Module& module, Expander& expander) {
+Object evaluate_loss(ExpressionId id, Expander& expander) {
+  Object loss = expander.evaluate(id);
+  const Value* tensor = loss.get<Value>();
+  if (!loss.is<Poison>() && (tensor == nullptr || tensor->rank() != 0 || !is_float(tensor->dtype()))) {
+    fail("the loss must be a scalar of floats, but is {}", describe(loss));
+  }
+  return loss;
+}
+
+std::map<std::string, std::string> check_settings(const Section& section, const Program& program, Expander& expander) {
+  const Module& module = program.entry();
   std::map<std::string, std::string> values;
   const std::string& keyword = section.keyword.text;
   std::map<std::string_view, Span> seen;
@@ -168,6 +177,10 @@ std::map<std::string, std::string> check_settings(const Section& section, const 
       const Setting& setting = pick(settings_of(keyword), entry.key.text, entry.key.span, "setting of " + keyword);
       if (setting.kind == Setting::Kind::loss) {
         check_loss(entry.value, module, expander);
+      } else if (setting.kind == Setting::Kind::optimizer) {
+        check_optimizer(module.syntax[entry.value], program, expander);
+      } else if (setting.kind == Setting::Kind::schedule) {
+        check_schedule(module.syntax[entry.value], program, expander);
       } else if (setting.kind != Setting::Kind::choice) {
         check_number(setting, entry.value, module, expander);
         values[entry.key.text] = show(expander.evaluate(entry.value));

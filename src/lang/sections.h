@@ -14,9 +14,12 @@ namespace tenon::lang {
 std::vector<std::pair<std::string, std::string>> read_meta(const Section& section, const Module& module,
                                                            Expander& expander);
 
-/// Checks a `train` or `infer` block of `module` with an expander that has just expanded the block's graph.
-/// Gives each setting but the loss as text.
+/// Checks a `train` or `infer` block of the entry file with an expander that has just expanded the block's graph.
+/// Gives each setting but the loss, the optimiser and the schedule as text.
 /// A setting that changes what a run computes, and cannot be honoured, is deferred.
-std::map<std::string, std::string> check_settings(const Section& section, const Module& module, Expander& expander);
+std::map<std::string, std::string> check_settings(const Section& section, const Program& program, Expander& expander);
+
+/// The value of a loss, which is a scalar of floats or poison.
+Object evaluate_loss(ExpressionId id, Expander& expander);
 
 }  // namespace tenon::lang

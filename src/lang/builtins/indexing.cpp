@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "lang/builtins/operands.h"
+#include "lang/rehearsal.h"
 #include "ops/elementwise.h"
 #include "ops/movement.h"
 #include "ops/reduction.h"
@@ -162,6 +163,7 @@ Object embedding(const Call& call) {
   const Value ids = as_positions(call, call.given({"ids"}).at(0));
   const Value weight = call.tensor("weight");
   if (weight.rank() != 2) throw call.mismatch("weight", "a matrix");
+  note_classes(call.builder, {ids, weight.size(0)});
   return take(weight, checked(ids, ids >= 0, "an id cannot be negative"), 0);
 }
 
@@ -169,6 +171,7 @@ Object one_hot(const Call& call) {
   const Value ids = unsqueeze(as_positions(call, call.given({"x"}).at(0)), -1);
   const Size classes = call.size("classes");
   call.graph().require({1, Relation::at_most, classes, "there must be at least one class, but there are {1}"});
+  note_classes(call.builder, {ids, classes});
   const Value is_class = (ids >= 0) & (ids < size_value(call.graph(), classes));
   const Value valid = checked(ids, is_class, "a class is out of range");
   return cast(is_equal(valid, iota(call.graph(), {classes}, 0)), call.dtype("dtype", DType::i64));

@@ -6,12 +6,14 @@
 #include <limits>
 
 #include "lang/builtins/operands.h"
+#include "lang/rehearsal.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
 #include "ops/layers.h"
 #include "ops/movement.h"
 #include "ops/reduction.h"
 #include "support/error.h"
+#include "support/hash.h"
 
 namespace tenon::lang {
 namespace {
@@ -47,6 +49,22 @@ Object root_mean_square_norm(const Call& call) {
                    is_double ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon());
 }
 
+/// Moves the running statistics towards those of the batch `x`, whose variance is taken without bias.
+void track_statistics(Rehearsal& rehearsal, Value x, const Along& along, const ChannelStatistics& running,
+                      double momentum) {
+  Size count = 1;
+  for (const int64_t axis : along.axes) count = count * x.size(axis);
+  const auto number = [&](const Size& size) { return cast(size_value(*x.graph, size), x.dtype()); };
+  const auto track = [&](Value parameter, Value measured) {
+    Value& now = rehearsal.statistics.try_emplace(parameter.id, widen(parameter)).first->second;
+    now = (1 - momentum) * now + momentum * reshape(measured, now.shape());
+  };
+  const Value centre = mean(x, along);
+  const Value centred = x - centre;
+  track(running.mean, centre);
+  track(running.variance, mean(centred * centred, along) * (number(count) / number(max(count - 1, 1))));
+}
+
 Object channel_norm(const Call& call) {
   const Value x = float_tensor(call, "x", 2);
   const auto vector = [&](std::string_view slot, double fallback) {
@@ -55,7 +73,21 @@ Object channel_norm(const Call& call) {
   };
   const ChannelStatistics statistics{tensor_like(call, "running_mean", x), tensor_like(call, "running_var", x),
                                      vector("weight", 1), vector("bias", 0)};
-  return batch_norm(x, statistics, call.number("eps", 1e-5));
+  const double epsilon = call.number("eps", 1e-5);
+  const double momentum = call.number("momentum", 0.1);
+  if (!(momentum >= 0 && momentum <= 1)) throw call.mismatch("momentum", "a number from 0 to 1");
+  const Value settled = batch_norm(x, statistics, epsilon);
+  Rehearsal* rehearsal = call.builder.rehearsal;
+  if (!call.flag("training", true) || rehearsal == nullptr ||
+      !rehearsal->parameter_nodes.contains(statistics.mean.id) ||
+      !rehearsal->parameter_nodes.contains(statistics.variance.id))
+    return settled;
+  if (call.builder.is_conditional()) fail("a batch norm in a branch which a run chooses needs 'training = false'");
+  Along along{all_axes(x), true};
+  along.axes.erase(along.axes.begin() + 1);
+  track_statistics(*rehearsal, widen(x), along, statistics, momentum);
+  if (!rehearsal->key) return settled;
+  return standardize(x, per_channel(statistics.gain, x), along.axes, epsilon) + per_channel(statistics.bias, x);
 }
 
 /// Scores that are scaled, then masked by the call's mask and by causality.
@@ -139,7 +171,11 @@ Object rotate(const Call& call) {
 Object dropout(const Call& call) {
   const double rate = call.number("p", 0.5);
   if (!(rate >= 0 && rate <= 1)) throw call.mismatch("p", "a probability");
-  return float_tensor(call, "x", 0);
+  const Value x = float_tensor(call, "x", 0);
+  Rehearsal* rehearsal = call.builder.rehearsal;
+  if (rehearsal == nullptr || !rehearsal->key) return x;
+  rehearsal->key->stream = hash_combine(rehearsal->key->stream, 1);
+  return tenon::dropout(x, rate, *rehearsal->key);
 }
 
 Reduction reduction_of(const Call& call) {
@@ -177,6 +213,7 @@ Object cross_entropy(const Call& call) {
   samples.erase(samples.begin() + axis);
   const int64_t ignored = call.integer("ignore_index", -100);
   const Value given = cast(target_of(call, samples), DType::i64);
+  note_classes(call.builder, {given, logits.size(axis), ignored, logits, axis});
   const Value is_class = (given >= 0) | is_equal(given, size_value(call.graph(), ignored));
   const Value classes = unsqueeze(checked(given, is_class, "a class cannot be negative"), 0);
   const Value loss =
@@ -218,7 +255,7 @@ std::vector<Builtin> neural_builtins() {
       {"log_softmax", "x axis?", along_axis<log_softmax>},
       {"layer_norm", "x weight? bias? eps?", [](const Call& call) { return normalise(call, layer_norm, 1e-5); }},
       {"rms_norm", "x weight? eps?", root_mean_square_norm},
-      {"batch_norm", "x running_mean running_var weight? bias? eps?", channel_norm},
+      {"batch_norm", "x running_mean running_var weight? bias? eps? momentum? training?", channel_norm},
       {"attention", "q k v mask? causal? scale?", attend},
       {"rope", "x positions? base? interleaved?", rope},
       {"rotate", "x cosine sine interleaved?", rotate},

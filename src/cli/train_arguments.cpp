@@ -1,0 +1,72 @@
+#include "cli/train_arguments.h"
+
+#include <charconv>
+#include <cmath>
+
+#include "cli/console.h"
+#include "train/step.h"
+
+namespace tenon::cli {
+namespace {
+
+double amount(std::string_view option, std::string_view text, double below) {
+  double number = 0;
+  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (failure == std::errc() && end == text.data() + text.size() && number >= 0 && number < below) return number;
+  misuse("{} takes a number from 0 to below {}, but got '{}'", option, below, text);
+}
+
+}  // namespace
+
+void TrainArguments::declare(Parser& parser) {
+  const auto formula = [&](const std::string& name, const std::string& help) {
+    parser.add({"--" + name, "TEXT", help}, [this, name](const std::string& text) { overrides.settings[name] = text; });
+  };
+  const auto count = [&](const std::string& flag, const std::string& name, const std::string& help) {
+    parser.add({flag, "N", help}, [this, flag, name](const std::string& text) {
+      overrides.settings[name] = std::to_string(whole_number(flag, text, 1, INT64_MAX));
+    });
+  };
+  parser.add({"--data", "FILE", "An npz or safetensors file with an array for each name that training reads"}, data);
+  formula("loss", "As in the block, such as 'cross_entropy(logits, label)'");
+  formula("optimizer", "Such as 'sgd(lr = 0.1, momentum = 0.9)'");
+  formula("schedule", "Such as 'cosine(warmup = 100)'");
+  formula("clip", "'norm(LIMIT)', 'value(LIMIT)' or none");
+  parser.add({"--lr", "RATE", "The optimiser's rate of learning"},
+             [this](const std::string& text) { overrides.rate = amount("--lr", text, INFINITY); });
+  count("--epochs", "epochs", "Passes over the data");
+  parser.add({"--steps", "N", "Steps in all, instead of epochs"},
+             [this](const std::string& text) { course.steps = whole_number("--steps", text, 1, INT64_MAX); });
+  count("--batch-size", "batch_size", "Rows in a step");
+  count("--accumulate", "accumulate", "Parts to split each batch into, which saves memory");
+  parser.add({"--validation", "SHARE", "The share of the rows to hold out, such as 0.2"},
+             [this](const std::string& text) { course.validation = amount("--validation", text, 1); });
+}
+
+void TrainArguments::declare_optional(Parser& parser) {
+  parser.flag("--train", "Take the model's step of training; the next options are as for 'tenon train'", wants_step_);
+  declare(parser);
+}
+
+train::Subject TrainArguments::subject(const ModelArguments& model) const {
+  return {model.path, model.program, overrides, model.specialised()};
+}
+
+Blueprint TrainArguments::load(const ModelArguments& model, int64_t usual_steps) const {
+  if (!wants_step_) {
+    if (!data.empty() || !overrides.settings.empty() || overrides.rate || course.steps > 0 || course.validation > 0)
+      misuse("the options of training need --train");
+    return model.load();
+  }
+  const Progress progress("loading");
+  const std::vector<NamedTensor> arrays = data.empty() ? std::vector<NamedTensor>() : train::read_data(data);
+  const auto program = subject(model).open(arrays);
+  int64_t steps = course.steps > 0 ? course.steps : usual_steps;
+  if (!data.empty())
+    steps = train::Syllabus(train::Dataset(program->arrays(), arrays).size(), program->settings(), course, 0).steps();
+  Blueprint blueprint = train::step_blueprint(*program, {steps, program->settings().accumulate > 1});
+  model.check_dims(blueprint.inputs);
+  return blueprint;
+}
+
+}  // namespace tenon::cli

@@ -1,0 +1,156 @@
+#include "train/trainer.h"
+
+#include <algorithm>
+
+#include "driver/float_mode.h"
+#include "formats/elements.h"
+#include "ops/complex.h"
+#include "reference/interpreter.h"
+#include "support/error.h"
+#include "train/step.h"
+
+namespace tenon::train {
+namespace {
+
+using lang::Weight;
+
+Tensor computed(const Graph& fixed) {
+  const DefaultFloatMode mode;
+  return interpret(lower_complex(fixed), {})[0];
+}
+
+/// The first values go straight into the state, since the model would keep a copy of those that it is given.
+Model compile_step(lang::TrainingProgram& program, const CompileOptions& options, int64_t steps) {
+  const DefaultFloatMode mode;
+  Blueprint blueprint = step_blueprint(program, {.steps = steps, .is_split = program.settings().accumulate > 1});
+  const std::map<std::string, Graph> starts = std::exchange(blueprint.starts, {});
+  Model model(std::move(blueprint), options);
+  for (const auto& [name, start] : starts) model.set_state(name, computed(start));
+  return model;
+}
+
+/// The most rows that one run takes. The parts of a batch are as large as that, but for the last.
+size_t part_size(size_t rows, const lang::TrainSettings& settings) { return (rows - 1) / settings.accumulate + 1; }
+
+Tensor integer(int64_t value) { return Tensor::filled(Scalar::of_integer(DType::i64, value)); }
+
+const Tensor* find(std::span<const NamedTensor> tensors, std::string_view name) {
+  const auto found = std::ranges::find(tensors, name, &NamedTensor::name);
+  return found == tensors.end() ? nullptr : &found->tensor;
+}
+
+}  // namespace
+
+std::unique_ptr<lang::TrainingProgram> Subject::open(std::span<const NamedTensor> sample) const {
+  const DefaultFloatMode mode;
+  lang::TrainOverrides chosen = overrides;
+  chosen.precision = options.precision;
+  return std::make_unique<lang::TrainingProgram>(path, program, chosen, sample);
+}
+
+Trainer::Trainer(std::unique_ptr<lang::TrainingProgram> program, const CompileOptions& options, int64_t steps)
+    : program_(std::move(program)), options_(options), model_(compile_step(*program_, options, steps)) {}
+
+int64_t Trainer::steps() const { return find(model_.state(), kStepCount)->at(0).to_integer(); }
+
+StepResult Trainer::step(const Dataset& data, std::span<const int64_t> rows) {
+  const size_t most = part_size(rows.size(), program_->settings());
+  std::vector<Tensor> results;
+  for (size_t first = 0; first < rows.size(); first += most) {
+    std::vector<NamedTensor> feeds = data.feeds(rows.subspan(first, std::min(most, rows.size() - first)));
+    if (program_->settings().accumulate > 1)
+      feeds.insert(feeds.end(), {{kFirstRow, integer(first)}, {kBatchRows, integer(std::ssize(rows))}});
+    results = model_.run(feeds);
+  }
+  return {results.at(0).at(0).to_double(), results.at(1).at(0).to_double()};
+}
+
+Evaluation Trainer::evaluate(const Dataset& data, std::span<const int64_t> rows) {
+  if (!evaluator_) {
+    const DefaultFloatMode mode;
+    CompileOptions options = options_;
+    options.dims.erase(to_string(program_->batch()));
+    evaluator_.emplace(evaluation_blueprint(*program_), options);
+  }
+  evaluator_->reset();
+  const std::vector<NamedTensor> state = model_.state();
+  const size_t most = part_size(program_->settings().batch_size, program_->settings());
+  double loss = 0;
+  double right = 0;
+  double guessed = 0;
+  for (size_t first = 0; first < rows.size(); first += most) {
+    const std::span<const int64_t> part = rows.subspan(first, std::min(most, rows.size() - first));
+    std::vector<NamedTensor> feeds = data.feeds(part);
+    for (const Weight& weight : program_->weights()) {
+      if (weight.role != Weight::Role::frozen) feeds.push_back({weight_input(weight.name), *find(state, weight.name)});
+    }
+    const std::vector<Tensor> results = evaluator_->run(feeds);
+    loss += results[0].at(0).to_double() * static_cast<double>(part.size());
+    if (results.size() == 1) continue;
+    right += results[1].at(0).to_double();
+    guessed += results[2].at(0).to_double();
+  }
+  return {loss / static_cast<double>(rows.size()), guessed > 0 ? std::optional(right / guessed) : std::nullopt};
+}
+
+std::optional<int64_t> Trainer::find_failing_row(const Dataset& data, std::span<const int64_t> rows) {
+  Rows failing;
+  for (const int64_t row : rows) {
+    try {
+      evaluate(data, {&row, 1});
+    } catch (const Error&) {
+      failing.push_back(row);
+    }
+  }
+  return failing.empty() || (failing.size() == rows.size() && rows.size() > 1) ? std::nullopt
+                                                                               : std::optional(failing[0]);
+}
+
+std::vector<NamedTensor> Trainer::lasting_state() const {
+  std::vector<NamedTensor> state = model_.state();
+  std::erase_if(state, [](const NamedTensor& tensor) { return tensor.name.starts_with(kSumPrefix); });
+  return state;
+}
+
+std::vector<NamedTensor> Trainer::frozen_weights() const {
+  std::vector<NamedTensor> tensors;
+  for (const Weight& weight : program_->weights()) {
+    if (weight.role != Weight::Role::frozen) continue;
+    const Tensor parts = computed(program_->start_of(weight));
+    tensors.push_back({weight.name, parts.part(0, weight.type.dtype, tenon::evaluate(weight.type.shape, {}))});
+  }
+  return tensors;
+}
+
+std::vector<NamedTensor> Trainer::weights() const {
+  const std::vector<NamedTensor> state = model_.state();
+  std::vector<NamedTensor> tensors = frozen_weights();
+  for (const Weight& weight : program_->weights()) {
+    if (weight.role != Weight::Role::frozen) tensors.push_back({weight.name, *find(state, weight.name)});
+  }
+  return tensors;
+}
+
+std::vector<NamedTensor> Trainer::snapshot() const {
+  std::vector<NamedTensor> tensors = frozen_weights();
+  std::ranges::move(lasting_state(), std::back_inserter(tensors));
+  return tensors;
+}
+
+void Trainer::restore(std::span<const NamedTensor> snapshot) {
+  for (const auto& [name, held] : this->snapshot()) {
+    const Tensor* saved = find(snapshot, name);
+    if (saved == nullptr) fail("it lacks '{}', so it is of another model or optimizer", name);
+    if (saved->dtype() != held.dtype() || saved->extents() != held.extents()) {
+      fail("'{}' must be {}, but is {}", name, describe(held.dtype(), held.extents()),
+           describe(saved->dtype(), saved->extents()));
+    }
+  }
+  for (const auto& [name, held] : frozen_weights()) {
+    if (bytes_of(held) != bytes_of(*find(snapshot, name)))
+      fail("the frozen parameter '{}' had other values; give the same weights as before", name);
+  }
+  for (const auto& [name, held] : lasting_state()) model_.set_state(name, *find(snapshot, name));
+}
+
+}  // namespace tenon::train
