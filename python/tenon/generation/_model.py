@@ -8,6 +8,7 @@ from typing import Any, TypedDict, Unpack
 import tenon
 from tenon import _core
 from tenon._core import Error
+from tenon._keywords import _count
 from tenon.generation._files import locate
 from tenon.generation._text import Message, Pieces, load_text
 
@@ -113,7 +114,7 @@ class LanguageModel:
         if chosen["temperature"] == 0 and "temperature" not in given and given.keys() & {"top_k", "top_p"}:
             chosen["temperature"] = 1.0
         for name, bits in ("max_tokens", 63), ("top_k", 63), ("seed", 64):
-            chosen[name] = tenon._count(name, chosen[name], bits=bits)
+            chosen[name] = _count(name, chosen[name], bits=bits)
         ids = self._text.encode(prompt)
         self._turn = object()
         self._decoder.begin(ids, self._text.stops, **chosen)
