@@ -5,6 +5,7 @@
 #include "driver/device/gpu.h"
 #include "driver/device/gpu_executable.h"
 #include "driver/native_executable.h"
+#include "opt/gpu_passes.h"
 #include "opt/passes.h"
 #include "opt/weight_storage.h"
 #include "support/error.h"
@@ -37,12 +38,35 @@ constexpr Pass kCpuPasses[] = {
     {"dead-code", eliminate_dead_code},
 };
 
+/// A GPU has no generator for Winograd's form or for strips, and reads most operands where they lie.
+constexpr Pass kGpuPasses[] = {
+    {"fold", fold_constants},
+    {"sink", sink_constants},
+    {"canonicalize", canonicalize},
+    {"cse", eliminate_common_subexpressions},
+    {"raise", raise_patterns},
+    {"fold-scales", fold_scales},
+    {"decompose", decompose},
+    {"canonicalize", canonicalize},
+    {"layout", choose_layouts},
+    {"fold", fold_constants},
+    {"cse", eliminate_common_subexpressions},
+    {"unpack-strips", expand_quantized_products},
+    {"split-reductions", split_reductions},
+    {"halves", use_half_products},
+    {"bf16", use_bf16_products, "bf16"},
+    {"bf16-attention", use_bf16_attention, "bf16"},
+    {"pack", pack_weights},
+    {"merge-siblings", merge_siblings},
+    {"dead-code", eliminate_dead_code},
+};
+
 // The interpreter runs no pass, but shows the graph under each one's name.
 constexpr Backend kBackends[] = {
     {"cpu", kCpuPasses, Fusion::full, load_native},
     {"reference", kCpuPasses, Fusion::interpreted, load_native},
-    {"cuda", kCpuPasses, Fusion::full, load_on_gpu, &kCuda},
-    {"vulkan", kCpuPasses, Fusion::full, load_on_gpu, &kVulkan},
+    {"cuda", kGpuPasses, Fusion::gpu, load_on_gpu, &kCuda},
+    {"vulkan", kGpuPasses, Fusion::gpu, load_on_gpu, &kVulkan},
 };
 
 }  // namespace

@@ -40,6 +40,16 @@ bool contains(const std::vector<std::string>& names, std::string_view name) {
   return std::ranges::count(names, name) > 0;
 }
 
+std::vector<std::string> graph_pass_names() {
+  std::vector<std::string> names;
+  for (const Backend& backend : backends()) {
+    for (const Pass& pass : backend.passes) {
+      if (!contains(names, pass.name)) names.emplace_back(pass.name);
+    }
+  }
+  return names;
+}
+
 void check_options(const CompileOptions& options) {
   if (!options.precision.empty() && !contains(precision_names(), options.precision))
     fail("there is no precision '{}'; the precisions are {}", options.precision, join(precision_names(), ", "));
@@ -118,6 +128,10 @@ class Pipeline {
         dump(pass.name, [&] { return print(graph); });
       }
     }
+    // A pass that only another back end has shows the graph as this one's leave it.
+    for (const std::string& name : graph_pass_names()) {
+      if (std::ranges::count(backend_.passes, name, &Pass::name) == 0) dump(name, [&] { return print(graph); });
+    }
     apply(kLiftScalars, graph, [&](const Graph& old) { return lift_scalars(old, scalars_); });
     if (!has_blocks(graph)) return graph;
     return rewrite(graph, [&](Rewriting& rewriting, NodeId id) {
@@ -134,6 +148,7 @@ class Pipeline {
       for (const Group& group : fuse(graph, fusion)) {
         const NodeId control = group.generator == Generator::control ? group.anchor : NodeId{};
         result.steps.push_back({.call = extract(graph, group), .control = control});
+        if (fusion == Fusion::gpu) mark_weights(graph, result.steps.back().call);
       }
     });
     for (Step& step : result.steps) {
@@ -184,13 +199,9 @@ class Pipeline {
 }  // namespace
 
 std::vector<std::string> pass_names() {
-  std::vector<std::string> names = {std::string(kClaim)};
-  for (const Backend& backend : backends()) {
-    for (const Pass& pass : backend.passes) {
-      if (!contains(names, pass.name)) names.emplace_back(pass.name);
-    }
-  }
-  names.emplace_back(kLiftScalars);
+  std::vector<std::string> names = graph_pass_names();
+  names.emplace(names.begin(), kClaim);
+names.emplace_back(kLiftScalars);
   names.emplace_back(kFuse);
   names.emplace_back(kReuseMemory);
   names.emplace_back(kSpecialize);

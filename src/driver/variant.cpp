@@ -50,8 +50,8 @@ std::optional<Call> with_parameters(const Unit& unit, const SymbolValues& values
     if (std::ranges::none_of(lengths, has_it)) assumptions.symbols[name] = values.at(name);
   }
   if (assumptions.symbols.empty()) return std::nullopt;
-  Call call{
-      .unit = {unit.generator, specialize(unit.graph, assumptions), unit.anchor, unit.parameter_count, unit.in_place}};
+  Call call{.unit = {unit.generator, specialize(unit.graph, assumptions), unit.anchor, unit.parameter_count,
+                     unit.weights, unit.in_place}};
   call.key = content_key(print(call.unit.graph, {.origins = false}));
   return call;
 }

@@ -183,7 +183,8 @@ class NodeVerifier {
       return operand(0).dtype == left && operand(1).dtype == right && node_.type.dtype == sum;
     };
     check(multiplies(node_.type.dtype, node_.type.dtype, node_.type.dtype) ||
-              multiplies(DType::u8, DType::i8, DType::i32) || multiplies(DType::bf16, DType::bf16, DType::f32),
+              multiplies(DType::u8, DType::i8, DType::i32) || multiplies(DType::bf16, DType::bf16, DType::f32) ||
+              multiplies(DType::f16, DType::f16, DType::f32),
           "its operands have its type, or are narrow ones that it widens");
     check(accepts(Function::add, node_.type.dtype), "its elements can be added");
     Shape left = operand(0).shape;

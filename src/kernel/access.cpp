@@ -155,9 +155,11 @@ Size Access::checked_index(Reg index, const Size& extent, NodeId node) {
   Builder& k = *k_;
   const Reg size = k.value(extent);
   const Reg negative = k.apply(Function::less, {index, k.value(0)});
-  const Reg position = k.apply(Function::select, {negative, k.apply(Function::add, {index, size}), index});
+  Reg position = k.apply(Function::select, {negative, k.apply(Function::add, {index, size}), index});
   const auto as_unsigned = [&](Reg reg) { return k.convert(Function::bitcast, reg, DType::u64); };
-  fault_if(k.apply(Function::less_equal, {as_unsigned(size), as_unsigned(position)}), node, index, extent);
+  const Reg is_outside = k.apply(Function::less_equal, {as_unsigned(size), as_unsigned(position)});
+  fault_if(is_outside, node, index, extent);
+  if (k.survives_faults()) position = k.apply(Function::select, {is_outside, k.value(0), position});
   Size result = k.index(position, extent);
   if (result.atom() != nullptr && k.type(position).lanes > 1) gathered_.insert(result.atom()->hash);
   return result;

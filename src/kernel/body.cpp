@@ -82,7 +82,11 @@ Reg Body::compute(NodeId id, const Position& position) {
     case Op::concat: return concat(node, position);
     case Op::reduce:
     case Op::contract: return accumulate(node, position);
-    case Op::gather: return evaluate(node.operands[0], indexed_position(id, position, 1));
+    case Op::gather: {
+      // After a fault an index is 0, which only empty data lacks.
+      const Reg has_data = k_.survives_faults() ? inside(0, product(graph_.operand(node).shape())) : Reg{};
+      return evaluate_where(has_data, node.operands[0], indexed_position(id, position, 1));
+    }
     case Op::check:
       access_.fault_if(k_.apply(Function::bit_not, {evaluate(node.operands[1], position)}), id);
       return evaluate(node.operands[0], position);

@@ -50,7 +50,10 @@ class Builder {
   /// The same address as that of an element of another type.
   Reg reinterpret(Reg address, DType element);
 
+  const Instruction& operator[](Reg reg) const { return kernel_[reg]; }
   const RegType& type(Reg reg) const { return kernel_[reg].type; }
+  /// Whether the code goes on after a fault, as a workgroup's threads must to meet at their barriers.
+  bool survives_faults() const { return kernel_.threads > 0; }
   Reg constant(Scalar value, int lanes = 1);
   Reg constant(DType element, double value, int lanes = 1) { return constant(Scalar::of(element, value), lanes); }
   /// Any function but a conversion. Scalars among vectors are repeated, and a formula is written out.
@@ -79,6 +82,12 @@ class Builder {
   /// Ends the task, blaming `node` and showing two i64 values, if the scalar `condition` holds.
   void fault_if(Reg condition, NodeId node, Reg first, Reg second);
 
+ protected:
+  Reg pure(Instruction instruction);
+  Reg effect(Instruction instruction);
+  Kernel& kernel() { return kernel_; }
+  bool is_in_loop() const { return scopes_.size() > 1; }
+
  private:
   /// An open loop, or the kernel itself.
   struct Scope {
@@ -87,8 +96,7 @@ class Builder {
   };
 
   Reg define(Instruction instruction, size_t level);
-  Reg pure(Instruction instruction);
-  Reg effect(Instruction instruction);
+
   Reg read(Instruction instruction);
   Reg variable(const RegType& type) { return define({Opcode::variable, type}, scopes_.size() - 1); }
   std::optional<Reg> find(uint64_t hash) const;

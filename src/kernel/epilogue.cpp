@@ -7,12 +7,24 @@
 namespace tenon::kernel {
 namespace {
 
-/// The last value of an epilogue before any padding, a position in it, and where that element lies in the output.
-struct Destination {
-  NodeId node;
-  Position position;
-  Size offset;
-};
+void write_padding(Builder& k, const Graph& graph, const Node& pad, int lanes) {
+  const std::span<const Size> shape = pad.shape();
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    const Size& before = pad.sizes[axis];
+    const Size end = before + graph.operand(pad).shape()[axis];
+    if (before == 0 && end == shape[axis]) continue;
+    const Size inner = product(shape.subspan(axis + 1));
+    k.for_each(product(shape.first(axis)), [&](const Size& outer) {
+      k.for_each(2, [&](const Size& side) {
+        const Reg start = k.advance(k.result(), (outer * shape[axis] + side * end) * inner);
+        for_vectors(k, {(before + side * (shape[axis] - end - before)) * inner}, lanes,
+                    [&](const Lanes& at) { Access(k, at).store(start, at.position, k.constant(pad.scalar)); });
+      });
+    });
+  }
+}
+
+}  // namespace
 
 Destination destination_of(const Unit& unit, Position position) {
   // Every path from the anchor moves an element alike, so any one of them tells where it ends up.
@@ -32,25 +44,6 @@ Destination destination_of(const Unit& unit, Position position) {
   }
   return {current, position, flatten(position, graph[current].shape())};
 }
-
-void write_padding(Builder& k, const Graph& graph, const Node& pad, int lanes) {
-  const std::span<const Size> shape = pad.shape();
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    const Size& before = pad.sizes[axis];
-    const Size end = before + graph.operand(pad).shape()[axis];
-    if (before == 0 && end == shape[axis]) continue;
-    const Size inner = product(shape.subspan(axis + 1));
-    k.for_each(product(shape.first(axis)), [&](const Size& outer) {
-      k.for_each(2, [&](const Size& side) {
-        const Reg start = k.advance(k.result(), (outer * shape[axis] + side * end) * inner);
-        for_vectors(k, {(before + side * (shape[axis] - end - before)) * inner}, lanes,
-                    [&](const Lanes& at) { Access(k, at).store(start, at.position, k.constant(pad.scalar)); });
-      });
-    });
-  }
-}
-
-}  // namespace
 
 void for_each_task(Builder& k, const Unit& unit, const Shape& grid, int lanes,
                    const std::function<void(const Position&)>& body) {

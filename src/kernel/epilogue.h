@@ -7,6 +7,16 @@
 
 namespace tenon::kernel {
 
+/// The last value of an epilogue before any padding, a position in it, and where that element lies in the output.
+struct Destination {
+  NodeId node;
+  Position position;
+  Size offset;
+};
+
+/// Where the anchor's element at `position` ends up.
+Destination destination_of(const Unit& unit, Position position);
+
 /// Divides the kernel into a task for each position of `grid`, and emits `body` for it. If the output is padded, one
 /// more task writes the padding.
 void for_each_task(Builder& k, const Unit& unit, const Shape& grid, int lanes,

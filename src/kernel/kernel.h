@@ -26,7 +26,9 @@ struct RegType {
 enum class Opcode : uint8_t {
   constant,      ///< The bits `immediate` in every lane.
   parameter,     ///< The size at position `immediate`.
-  task,          ///< The number of the task.
+  task,          ///< (count, on a GPU): the number of the task, which there is a workgroup.
+  thread,        ///< The number of the thread in its workgroup.
+  shared,        ///< The address of the memory that a workgroup shares, where no element takes less than four bytes.
   buffer,        ///< The address of the buffer at position `immediate`.
   scratch,       ///< (bytes): an address in the thread's scratch memory.
   advance,       ///< (address, elements).
@@ -36,12 +38,16 @@ enum class Opcode : uint8_t {
   shuffle,       ///< (a, b): the lanes `picks` of the two, one after the other. One pick gives a scalar.
   dot,           ///< (sums, left, right) as the `Dot` in `immediate` says.
   any,           ///< (mask): whether any lane holds.
+  exchange,      ///< (x) of the thread whose number differs in the bit `immediate`, which is within a subgroup.
+  mma,           ///< (sums, left, right): a step of `gpu::Tile` by 32 threads, on pairs of the `DType` in `immediate`.
   load,          ///< (address, mask, guard). Lanes that are not read hold any value.
   store,         ///< (address, x, mask).
   gather,        ///< (address, offsets, mask).
   scatter,       ///< (address, offsets, x, mask).
   prefetch,      ///< (address) into the second-level cache. Any address will do.
-  fault,         ///< (condition, first, second): ends the task with fault `immediate` if the condition holds.
+  barrier,       ///< Waits for the workgroup's threads, and then sees what they wrote.
+  await,         ///< Waits for the launch before. Until then a kernel may only read weights.
+  fault,         ///< (condition, first, second): reports fault `immediate` if the condition holds. A CPU's task ends.
   loop,          ///< (count, initial values...): `body` count times, if that is positive.
   variable,      ///< A loop's counter, a value that it carries, or one of its results.
 };
@@ -79,12 +85,14 @@ struct Instruction {
   std::vector<int> picks;
 };
 
-/// The code for one task.
+/// The code for one task, or on a GPU for each of its threads.
 struct Kernel {
   std::vector<Instruction> instructions;
   std::vector<Loop> loops;
   Block body;
   KernelNeeds needs;
+  int threads = 0;  ///< In a workgroup, if it is for a GPU.
+  int64_t shared_bytes = 0;
 
   const Instruction& operator[](Reg reg) const { return instructions[reg.index]; }
 };

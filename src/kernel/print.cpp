@@ -10,8 +10,9 @@ namespace tenon::kernel {
 namespace {
 
 constexpr std::string_view kOpcodeNames[] = {
-    "constant", "parameter", "task", "buffer", "scratch", "advance", "apply",    "splat", "lane_numbers", "shuffle",
-    "dot",      "any",       "load", "store",  "gather",  "scatter", "prefetch", "fault", "loop",         "variable"};
+    "constant", "parameter",    "task",     "thread",  "shared", "buffer",   "scratch", "advance", "apply",
+    "splat",    "lane_numbers", "shuffle",  "dot",     "any",    "exchange", "mma",     "load",    "store",
+    "gather",   "scatter",      "prefetch", "barrier", "await",  "fault",    "loop",    "variable"};
 static_assert(std::size(kOpcodeNames) == static_cast<int>(Opcode::variable) + 1);
 
 class Printer {
@@ -47,7 +48,8 @@ class Printer {
     std::string text =
         fmt::format("{}({})", opcode == Opcode::apply ? traits(function).name : kOpcodeNames[static_cast<int>(opcode)],
                     names(given));
-    if (opcode == Opcode::parameter || opcode == Opcode::buffer || opcode == Opcode::fault || opcode == Opcode::dot)
+    if (opcode == Opcode::parameter || opcode == Opcode::buffer || opcode == Opcode::fault || opcode == Opcode::dot ||
+        opcode == Opcode::exchange)
       text += fmt::format(" #{}", immediate);
     if (!picks.empty()) text += " [" + join(picks, ", ", [](int pick) { return std::to_string(pick); }) + "]";
     if (opcode == Opcode::store || opcode >= Opcode::scatter) return text;
@@ -70,8 +72,10 @@ class Printer {
 }  // namespace
 
 std::string print(const Kernel& kernel) {
-  return fmt::format("kernel {{\n  tasks {}\n  scratch {}\n{}}}\n", to_string(kernel.needs.tasks),
-                     to_string(kernel.needs.scratch_bytes), Printer(kernel).block(kernel.body, "  "));
+  const std::string workgroup =
+      kernel.threads > 0 ? fmt::format("  threads {}\n  shared {}\n", kernel.threads, kernel.shared_bytes) : "";
+  return fmt::format("kernel {{\n  tasks {}\n  scratch {}\n{}{}}}\n", to_string(kernel.needs.tasks),
+                     to_string(kernel.needs.scratch_bytes), workgroup, Printer(kernel).block(kernel.body, "  "));
 }
 
 }  // namespace tenon::kernel

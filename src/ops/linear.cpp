@@ -28,7 +28,7 @@ Value contract(Value a, Value b) {
 }
 
 Value widening_contract(Value a, Value b) {
-  Type type{a.dtype() == DType::bf16 ? DType::f32 : DType::i32, a.shape()};
+  Type type{is_half(a.dtype()) ? DType::f32 : DType::i32, a.shape()};
   type.shape.back() = b.size(-1);
   return emit({.op = Op::contract, .type = std::move(type)}, {a, b});
 }

@@ -6,6 +6,8 @@
 #include "ir/rewrite.h"
 #include "ops/linear.h"
 #include "ops/movement.h"
+#include "ops/tiled_products.h"
+#include "opt/gpu_passes.h"
 #include "opt/passes.h"
 
 namespace tenon {
@@ -39,11 +41,6 @@ Value packed_operand(Value right) {
   const DType element = right.dtype();
   if (const std::optional<Value> weights = as_view_of_constant(right, element)) return pack(*weights, element);
   return define_pack(right, element);
-}
-
-bool has_tiles(const Graph& graph, const Node& node) {
-  return node.op == Op::contract && !node.strict &&
-         (node.type.dtype == DType::f32 || graph.operand(node).type.dtype != node.type.dtype);
 }
 
 /// Whether the rows of `id` should be stored a little apart. Rows that are a whole number of pages long all fall in one
@@ -184,6 +181,21 @@ Graph pack_operands(const Graph& graph) {
     if (!spaced.contains(left.id))
       spaced[left.id] = needs_gaps(graph, users, graph[id].operands[0]) ? with_gaps(left) : left;
     return packed_contract(spaced[left.id], packed[right.id], right.size(-1)).id;
+  });
+}
+
+Graph pack_weights(const Graph& graph) {
+  std::map<NodeId, Value> packed;
+  return rewrite(graph, [&](Rewriting& rewriting, NodeId id) {
+    Node node = rewriting.carry(id);
+    if (!has_tiles(rewriting.to, node)) return rewriting.to.add(std::move(node));
+    const Value right{&rewriting.to, node.operands[1]};
+    const std::optional<Value> weights = as_view_of_constant(right, right.dtype());
+    // Panels hold no f16, and must not widen what they hold.
+    if (!weights || right.dtype() == DType::f16 || size_of(weights->dtype()) < size_of(right.dtype()))
+      return rewriting.to.add(std::move(node));
+    if (!packed.contains(right.id)) packed[right.id] = pack(*weights, right.dtype());
+    return packed_contract({&rewriting.to, node.operands[0]}, packed[right.id], right.size(-1)).id;
   });
 }
 

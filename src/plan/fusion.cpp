@@ -1,9 +1,12 @@
 #include "plan/fusion.h"
 
 #include <algorithm>
+#include <map>
 #include <utility>
 
 #include "ops/composite.h"
+#include "ops/prepared.h"
+#include "ops/tiled_products.h"
 #include "plan/attention.h"
 #include "plan/epilogue.h"
 #include "plan/prologue.h"
@@ -45,6 +48,7 @@ struct Use {
   int shuffles = 0;                       ///< The reshapes of transposes on the way.
   int64_t longest_reduction = INT64_MAX;  ///< Across rows, that may still join.
   bool attended = false;                  ///< It is read for attention's keys or values.
+  bool any_order = false;                 ///< It is read as fast across rows as along them.
   int64_t heads = 1;  ///< The repeats that cost nothing, as those heads of attention share each reading.
 };
 
@@ -57,7 +61,9 @@ class Fuser {
  public:
   Fuser(const Graph& graph, Fusion fusion)
       : graph_(graph),
-        fusing_(fusion == Fusion::full),
+        fusing_(fusion != Fusion::views_only),
+        for_gpu_(fusion == Fusion::gpu),
+        is_constant_(for_gpu_ ? constant_nodes(graph) : std::vector<bool>(graph.size())),
         live_(live_nodes(graph)),
         users_(users_of(graph)),
         stored_(graph.size()),
@@ -84,6 +90,7 @@ class Fuser {
   Generator generator_of(const Node& node) const {
     if (node.control) return Generator::control;
     if (node.op == Op::external) return Generator::interpreter;
+    if (for_gpu_ && has_tiles(graph_, node)) return Generator::contraction;
     if (node.op != Op::call) return Generator::loops;
     if (node.is(Composite::packed_contract)) return Generator::contraction;
     if (node.is(Composite::quantized_contract)) return Generator::quantized;
@@ -148,6 +155,14 @@ class Fuser {
     return node.is(Function::cast) || (!is_float(node.type.dtype) && std::ranges::none_of(uses, &Use::repeated));
   }
 
+  /// Whether the node is a step from a weight in few bits to a GPU's product, which unpacks it in registers.
+  bool unpacks_weight(NodeId id) const {
+    const Node& node = graph_[id];
+    const auto multiplies = [&](const Use& use) { return groups_[use.group].generator == Generator::contraction; };
+    return is_constant_[id.index] && (node.op == Op::map || node.is_view()) &&
+           std::ranges::all_of(uses_[id.index], multiplies);
+  }
+
   void claim_epilogue(NodeId id) {
     const Generator generator = generator_of(graph_[id]);
     if (generator == Generator::loops || generator >= Generator::interpreter || in_epilogue_[id.index]) return;
@@ -178,11 +193,12 @@ class Fuser {
     if (in_epilogue_[id.index] || is_generated(node)) return true;
     if (!std::ranges::all_of(uses, [&](const Use& use) { return fits(node, use); })) return false;
     if (fusing_ && (is_cheap_expansion(id) || is_cheap_twice(id))) return true;
-    if (fusing_ && unpacks_cache(id)) return true;
+    if (fusing_ && (unpacks_cache(id) || unpacks_weight(id))) return true;
     if (node.is_view()) {
       // Reading across rows is slow, so it is done only once.
       const bool crosses_rows = node.op == Op::transpose && node.integers.back() != node.type.rank() - 1;
-      return !crosses_rows || std::ranges::none_of(uses, [](const Use& use) { return use.repeated || use.staged; });
+      return !crosses_rows ||
+             std::ranges::none_of(uses, [](const Use& use) { return (use.repeated || use.staged) && !use.any_order; });
     }
     if (!fusing_ || uses.size() > 1 || uses[0].repeated) return false;
     if (uses[0].staged && !suits_prologue(id, uses[0])) return false;
@@ -251,6 +267,11 @@ class Fuser {
                              product(node.shape()) == product(graph_.operand(node).shape()) * use.heads;
       if (is_shared) use.heads = 1;
       use.repeated |= !is_shared && repeats_operand(node, position);
+      if (for_gpu_ && generator_of(node) == Generator::contraction) {
+        // Each of a GPU's many narrow tiles would compute a prologue again.
+        use.repeated = true;
+        use.any_order = position == 1;
+      }
       if (node.is(Composite::attention) && (position == 1 || position == 2)) {
         use.attended = true;
         use.heads = shared_heads(graph_, node);
@@ -278,6 +299,8 @@ class Fuser {
 
   const Graph& graph_;
   bool fusing_;
+  bool for_gpu_;
+  std::vector<bool> is_constant_;
   std::vector<bool> live_;
   std::vector<std::vector<NodeId>> users_;
   std::vector<bool> stored_;
@@ -290,6 +313,27 @@ class Fuser {
   std::vector<int> reductions_;
   std::vector<int> map_costs_;
 };
+
+/// Lets the loop that stores a value also store its copy in halves, which saves a launch before each product.
+std::vector<Group> with_joined_roundings(const Graph& graph, std::vector<Group> groups) {
+  std::vector<Group> joined;
+  std::map<NodeId, size_t> loop_of;
+  for (Group& group : groups) {
+    const Node& node = graph[group.anchor];
+    const bool is_loop =
+        group.generator == Generator::loops && node.op != Op::scan && node.op != Op::scatter && node.op != Op::sort;
+    if (group.nodes.size() == 1 && node.is(Function::cast) && is_half(node.type.dtype) &&
+        loop_of.contains(node.operands[0])) {
+      Group& source = joined[loop_of.at(node.operands[0])];
+      source.nodes.push_back(group.anchor);
+      source.results.push_back(group.anchor);
+      continue;
+    }
+    if (is_loop) loop_of[group.anchor] = joined.size();
+    joined.push_back(std::move(group));
+  }
+  return joined;
+}
 
 std::vector<Group> interpreted_groups(const Graph& graph) {
   const std::vector<bool> live = live_nodes(graph);
@@ -365,6 +409,7 @@ void separate_outputs(Graph& graph, size_t count) {
 }
 
 std::vector<Group> fuse(const Graph& graph, Fusion fusion) {
+  if (fusion == Fusion::gpu) return with_joined_roundings(graph, Fuser(graph, fusion).run());
   return fusion == Fusion::interpreted ? interpreted_groups(graph) : Fuser(graph, fusion).run();
 }
 

@@ -16,13 +16,14 @@ std::string_view name_of(Generator generator);
 struct Group {
   Generator generator = Generator::loops;
   std::vector<NodeId> nodes;    ///< In the graph's order. Their other operands are in memory.
-  std::vector<NodeId> results;  ///< Only the interpreter and a control have other than one.
+  std::vector<NodeId> results;  ///< One, but for the interpreter, a control, or a GPU's copy in halves.
   NodeId anchor;                ///< The node that the generator is built around.
 };
 
 /// How much to fuse.
 enum class Fusion : uint8_t {
   full,
+  gpu,          ///< Likewise, but for the generators of GPU kernels.
   views_only,   ///< Each node that computes anything gets a kernel.
   interpreted,  ///< All that lies between two controls is one group for the interpreter.
 };

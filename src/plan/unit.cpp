@@ -75,6 +75,14 @@ Call extract(const Graph& graph, const Group& group) {
   return call;
 }
 
+void mark_weights(const Graph& graph, Call& call) {
+  for (size_t position = 0; position < call.unit.graph.inputs().size(); ++position) {
+    if (!is_weight(graph, call.arguments[position])) continue;
+    call.unit.weights.push_back(call.unit.graph.inputs()[position].node);
+    call.key += "-" + std::to_string(position);
+  }
+}
+
 Size in_model_terms(const Call& call, const Size& size) {
   return substitute(size, [&](const Atom& atom) -> std::optional<Size> {
     for (size_t position = 0; atom.kind == Atom::Kind::symbol && position < call.parameters.size(); ++position) {

@@ -15,7 +15,8 @@ struct Unit {
   Graph graph;  ///< Its inputs, then its outputs, are the kernel's buffers. Its symbols are the kernel's parameters.
   NodeId anchor;
   size_t parameter_count = 0;
-  bool in_place = false;  ///< It is a scatter whose result lies where its data does.
+  std::vector<NodeId> weights;  ///< The inputs that no kernel writes, if they have been marked.
+  bool in_place = false;        ///< It is a scatter whose result lies where its data does.
 };
 
 /// A unit and how the model calls it.
@@ -34,6 +35,9 @@ Size thread_count();
 
 /// Cuts `group` out of `graph`. A control has no unit.
 Call extract(const Graph& graph, const Group& group);
+
+/// Tells the unit which of its inputs are weights in `graph`, which makes it another kernel.
+void mark_weights(const Graph& graph, Call& call);
 
 /// `size`, which is in terms of the unit's parameters, in terms of the model's sizes.
 Size in_model_terms(const Call& call, const Size& size);
