@@ -59,9 +59,13 @@ tenon_add_vulkan(tenon_driver)
 target_link_libraries(tenon_driver PRIVATE ${CMAKE_DL_LIBS} nlohmann_json::nlohmann_json)
 set_source_files_properties(driver/build_id.cpp PROPERTIES COMPILE_DEFINITIONS TENON_LLVM_VERSION="${LLVM_VERSION}")
 
-tenon_layer(generate tenon_driver)
+tenon_layer(dist tenon_driver)
+target_link_libraries(tenon_dist PRIVATE ${CMAKE_DL_LIBS} nlohmann_json::nlohmann_json)
+set_target_properties(tenon_dist PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 6
+                      UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
 
-tenon_layer(train tenon_driver)
+tenon_layer(generate tenon_dist)
+tenon_layer(train tenon_dist)
 
 tenon_layer(cli tenon_train)
 target_include_directories(tenon_cli PRIVATE ${EDIT_INCLUDE_DIR})

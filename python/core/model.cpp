@@ -16,6 +16,7 @@
 #include "driver/model.h"
 #include "driver/report.h"
 #include "support/error.h"
+#include "dist/split_model.h"
 
 namespace tenon::python {
 namespace {
@@ -25,24 +26,25 @@ using namespace nb::literals;
 /// A model, with its names as Python strings so that a run makes none.
 class BoundModel {
  public:
-  explicit BoundModel(Model model) : model_(std::move(model)) {
-    for (const Port& port : model_.inputs()) input_ports_[to_python(port.name)] = &port - model_.inputs().data();
-    for (const Port& port : model_.outputs()) output_names_.push_back(to_python(port.name));
+  explicit BoundModel(dist::SplitModel part) : part_(std::move(part)) {
+    for (const Port& port : model().inputs()) input_ports_[to_python(port.name)] = &port - model().inputs().data();
+    for (const Port& port : model().outputs()) output_names_.push_back(to_python(port.name));
   }
 
-  const Model& model() const { return model_; }
+  const Model& model() const { return part_.model; }
+  const std::string& split() const { return part_.split; }
 
   nb::dict run(nb::handle inputs, const StopFlag* flag) const {
     RunOptions options{.is_stopped = stop_test(flag)};
     std::vector<nb::object> keepers;
-    keepers.reserve(model_.inputs().size());
+    keepers.reserve(model().inputs().size());
     return is_single_ ? run_tensors(snapshot(inputs), options, keepers) : run_items(snapshot(inputs), options, keepers);
   }
 
  private:
   nb::dict run_tensors(const nb::dict& inputs, RunOptions& options, std::vector<nb::object>& keepers) const {
     std::vector<NamedTensor> feeds;
-    feeds.reserve(model_.inputs().size());
+    feeds.reserve(model().inputs().size());
     for (const auto [name, value] : inputs) {
       const Port* port = port_named(name);
       feeds.push_back(port != nullptr ? NamedTensor{port->name, feed_for(*port, value, options, keepers)}
@@ -51,11 +53,11 @@ class BoundModel {
     std::vector<Tensor> results;
     {
       const nb::gil_scoped_release released;
-      results = model_.run(feeds, options);
+      results = part_.run(feeds, options);
     }
     nb::dict outputs;
     for (size_t i = 0; i < results.size(); ++i)
-      outputs[output_names_[i]] = output_for(model_.outputs()[i], std::move(results[i]), options);
+      outputs[output_names_[i]] = output_for(model().outputs()[i], std::move(results[i]), options);
     return outputs;
   }
 
@@ -85,11 +87,11 @@ class BoundModel {
     std::vector<Items> results;
     {
       const nb::gil_scoped_release released;
-      results = model_.run_items(feeds, options);
+      results = model().run_items(feeds, options);
     }
     nb::dict outputs;
     for (size_t i = 0; i < results.size(); ++i)
-      outputs[output_names_[i]] = value_of(model_.outputs()[i], std::move(results[i]));
+      outputs[output_names_[i]] = value_of(model().outputs()[i], std::move(results[i]));
     return outputs;
   }
 
@@ -107,13 +109,13 @@ class BoundModel {
   const Port* port_named(nb::handle name) const {
     if (!nb::isinstance<nb::str>(name)) nb::raise_type_error("%s is not an input's name", nb::repr(name).c_str());
     const nb::handle position = PyDict_GetItem(input_ports_.ptr(), name.ptr());
-    return position ? &model_.inputs()[nb::cast<size_t>(position)] : nullptr;
+    return position ? &model().inputs()[nb::cast<size_t>(position)] : nullptr;
   }
 
-  Model model_;
-  const Gpu* cuda_ = model_.plan().backend == "cuda" ? &kCuda.open() : nullptr;
+  dist::SplitModel part_;
+  const Gpu* cuda_ = model().plan().backend == "cuda" ? &kCuda.open() : nullptr;
   bool is_single_ =
-      std::ranges::all_of(model_.inputs(), &Port::is_single) && std::ranges::all_of(model_.outputs(), &Port::is_single);
+      std::ranges::all_of(model().inputs(), &Port::is_single) && std::ranges::all_of(model().outputs(), &Port::is_single);
   nb::dict input_ports_;
   std::vector<nb::str> output_names_;
 };
@@ -137,10 +139,10 @@ Blueprint load_bytes(const nb::bytes& onnx, const lang::Options& program) {
 }
 
 /// Empties `blueprint`, so that the model's file can be let go.
-BoundModel compile(Blueprint& blueprint, const CompileOptions& options) {
+BoundModel compile(Blueprint& blueprint, const CompileOptions& options, const dist::SplitOptions* split) {
   return BoundModel([&] {
     const nb::gil_scoped_release released;
-    return Model(std::move(blueprint), options);
+    return dist::compile_split(std::move(blueprint), options, split != nullptr ? *split : dist::SplitOptions{"none"});
   }());
 }
 
@@ -190,7 +192,7 @@ void bind_compile(nb::module_& module) {
   const nb::class_<Blueprint> blueprint(module, "Blueprint", "A model that has been read. Compiling uses it up.");
   module.def("load_file", load_file, "path"_a, "program"_a);
   module.def("load_bytes", load_bytes, "onnx"_a, "program"_a);
-  module.def("compile", compile, "model"_a, "options"_a);
+  module.def("compile", compile, "model"_a, "options"_a, "split"_a.none() = nb::none());
 }
 
 }  // namespace
@@ -219,6 +221,7 @@ void bind_model(nb::module_& module) {
            "What the model was compiled into: the text of `tenon plan`, or the data of `tenon plan --json`.")
       .def_prop_ro("inputs", [](const BoundModel& bound) { return bound.model().inputs(); })
       .def_prop_ro("outputs", [](const BoundModel& bound) { return bound.model().outputs(); })
+      .def_prop_ro("split", &BoundModel::split, "How the ranks divide it: 'data', 'tensor', 'pipeline' or 'none'.")
       .def_prop_ro("stats", [](const BoundModel& bound) { return bound.model().stats(); });
   bind_compile(module);
 }

@@ -14,6 +14,7 @@
 #include "core/trainer.h"
 #include "driver/machine.h"
 #include "support/error.h"
+#include "core/ranks.h"
 
 namespace tenon::python {
 namespace {
@@ -52,6 +53,7 @@ void bind(nb::module_& module) {
   nb::set_leak_warnings(false);
   module.attr("__version__") = TENON_VERSION;
   bind_error(module);
+  bind_ranks(module);
   bind_model(module);
   bind_plugins(module);
   bind_formula(module);

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from tenon import _core
+from tenon import _core, distributed
 from tenon._core import DeviceArray, Error, Model, Port, Size, Stats, StopFlag, __version__
 from tenon._keywords import _count, _names, _options, _Path, _program_options
 from tenon._operators import Operator, Plugin, TensorType, add_plugins
@@ -48,6 +48,7 @@ __all__ = [
     "__version__",
     "build",
     "compile",
+    "distributed",
     "expr",
     "generate",
     "train",
@@ -74,6 +75,9 @@ def compile(
     plugins: Plugin | Iterable[Plugin] = (),
     disable_pass: str | Iterable[str] = (),
     dump_after: str | Iterable[str] = (),
+    parallel: str | None = None,
+    memory: int | None = None,
+    micro_batches: int | None = None,
 ) -> Model:
     """Compiles a model once, for every size of its inputs.
 
@@ -98,6 +102,10 @@ def compile(
         plugins: The paths of shared libraries with operators or back ends, and `Operator`s.
         disable_pass: Passes to switch off.
         dump_after: Passes whose result is written to `sys.stderr`.
+        parallel: "data", "tensor", "pipeline" or "auto" divides the model among the ranks of mpirun. Each must then
+            compile it, and run it with the same inputs.
+        memory: The most bytes that a rank may need for weights, state and arena.
+        micro_batches: The parts in which a batch goes through a pipeline. By default, 4 for each rank.
 
     Raises:
         Error: The model cannot be read or compiled, or an option's value is not understood.
@@ -112,7 +120,10 @@ def compile(
     program = _program_options(weights, graph, set, seed)
     program.kv_cache = kv_cache or ""
     add_plugins(plugins, options, program)
-    return _core.compile(_load(model, program), options)
+    split = _core.SplitOptions(
+        parallel or "none", _count("memory", memory or 0, bits=63), _count("micro_batches", micro_batches or 0, bits=10)
+    )
+    return _core.compile(_load(model, program), options, split)
 
 
 def build(

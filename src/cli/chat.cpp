@@ -12,6 +12,7 @@
 #include "lang/language.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "cli/split_arguments.h"
 
 namespace tenon::cli {
 namespace {
@@ -92,6 +93,9 @@ std::vector<std::string> read_options(Parser& parser) {
   add_choice("--backend", "One of ", backend_names());
   add_choice("--target", "One of ", target_names());
   add_choice("--disable-pass", "Skip one of ", pass_names());
+  add_choice("--parallel", "How the ranks of mpirun divide the model: ", dist::parallel_names());
+  add({"--memory", "SIZE", "The most that a rank may need for weights, cache and arena, such as 8GB"},
+      [](const std::string& option, const std::string& text) { return std::to_string(byte_amount(option, text)); });
   parser.flag("--no-cache", "Neither read nor write the disk cache of kernels", no_cache);
   parser.parse();
   given.push_back("name=" + model);

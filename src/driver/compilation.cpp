@@ -23,6 +23,7 @@
 #include "support/error.h"
 #include "support/parallel.h"
 #include "support/text.h"
+#include "ir/external.h"
 
 namespace tenon {
 namespace {
@@ -179,7 +180,7 @@ class Pipeline {
       const Unit& unit = step.call.unit;
       if (unit.generator != Generator::interpreter) {
         step.kernel = numbers.emplace(step.call.key, numbers.size()).first->second;
-      } else if (const Node& node = unit.graph[unit.anchor]; options_.no_fallback && !is_claimed(node)) {
+      } else if (const Node& node = unit.graph[unit.anchor]; options_.no_fallback && !is_claimed(node) && !is_communication(node)) {
         throw Error(locate(node.origin, name_of(node) + " would run in the interpreter, and fallback is switched off"));
       }
     });

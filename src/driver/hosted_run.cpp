@@ -10,14 +10,24 @@
 #include "ir/state.h"
 #include "reference/interpreter.h"
 #include "support/error.h"
+#include "ir/external.h"
 
 namespace tenon {
 namespace {
+
+void communicate(const Unit& unit, void* const* buffers, const SymbolValues& symbols) {
+  const Graph& graph = unit.graph;
+  const Node& node = graph[unit.anchor];
+  std::vector<void*> operands;
+  for (const NodeId id : node.operands) operands.push_back(buffers[graph[storage_of(graph, id)].axis()]);
+  node.external->communicate(node, operands, buffers[graph.inputs().size()], evaluate(node.sizes, symbols));
+}
 
 void interpret_unit(const Unit& unit, void* const* buffers, const int64_t* sizes) {
   SymbolValues symbols;
   for (size_t position = 0; position < unit.parameter_count; ++position)
     symbols[parameter_name(position)] = sizes[position];
+  if (is_communication(unit.graph[unit.anchor])) return communicate(unit, buffers, symbols);
   std::vector<Tensor> inputs;
   for (const Input& input : unit.graph.inputs()) {
     const Type& type = unit.graph[input.node].type;

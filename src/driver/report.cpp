@@ -130,7 +130,7 @@ Json step_json(const StepSummary& step) {
     for (const Size& size : type.shape) shape.push_back(size_json(size));
     results.push_back({{"dtype", name_of(type.dtype)}, {"shape", shape}});
   }
-  return {{"kernel", step.generator == "interpreter" ? Json() : Json(step.kernel)},
+  return {{"kernel", step.kernel < 0 ? Json() : Json(step.kernel)},
           {"generator", step.generator},
           {"operations", step.operations},
           {"sources", step.sources},

@@ -56,12 +56,13 @@ StepSummary summarize_step(const MemoryPlan& memory, const Schedule& schedule, c
   const Node& anchor = graph[call.unit.anchor];
   const std::vector<std::vector<NodeId>> users = users_of(graph);
   step.factors = factors_of(graph, anchor);
+  if (is_communication(anchor)) step.generator = "communication";
   add_source(anchor);
   if (is_claimed(anchor)) step.generator = anchor.external->backend;
   for (int32_t index = 0; index < graph.size(); ++index) {
     const Node& node = graph[{index}];
     if (node.op == Op::input) step.bytes = step.bytes + in_model_terms(call, bytes_read(call.unit, users, {index}));
-    if (node.operands.empty() || node.is_view()) continue;
+    if (node.op <= Op::iota || node.is_view()) continue;
     std::ranges::move(operations_of(node), std::back_inserter(step.operations));
     step.flops = step.flops + in_model_terms(call, flops_of(graph, node));
     if (call.unit.generator != Generator::interpreter) add_source(node);
@@ -114,7 +115,9 @@ class RegionWriter {
 
  private:
   StepSummary& add_launch(const Schedule& schedule, const Step& step, const std::string& reason) {
-    RegionSummary region = step.kernel == kNoKernel ? fallback_region(step.call) : RegionSummary{"aot", reason};
+    const Unit& unit = step.call.unit;
+    const bool is_hosted = step.kernel == kNoKernel && !is_communication(unit.graph[unit.anchor]);
+    RegionSummary region = is_hosted ? fallback_region(step.call) : RegionSummary{"aot", reason};
     if (plan_.regions.empty() || plan_.regions.back().reason != region.reason)
       plan_.regions.push_back(std::move(region));
     StepSummary& summary = plan_.regions.back().steps.emplace_back(summarize_step(memory_, schedule, step));

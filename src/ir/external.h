@@ -24,6 +24,17 @@ struct External {
   std::string backend;
   /// What the plan shows in place of its name.
   std::optional<std::vector<std::string>> operations;
+
+  /// If it is set, the node is communication (dist/collectives.h), and this stands for `compute`. It works on the
+  /// plan's own buffers, with the values of the node's sizes. Such a node needs no operand, is always live, and keeps
+  /// its order among the others.
+  std::function<void(const Node& node, std::span<void* const> operands, void* result, const Extents& sizes)>
+      communicate;
+  /// Whether it waits for what its first operand began. Its result is then that operand's memory.
+  bool completes = false;
 };
+
+inline bool is_communication(const Node& node) { return node.op == Op::external && node.external->communicate; }
+inline bool is_completion(const Node& node) { return node.op == Op::external && node.external->completes; }
 
 }  // namespace tenon

@@ -115,7 +115,7 @@ std::vector<bool> live_nodes(const Graph& graph) {
   for (const Output& output : graph.outputs()) live[output.node.index] = true;
   for (int32_t index = graph.size(); index-- > 0;) {
     const Node& node = graph[{index}];
-    if (node.control && !node.control->symbols.empty()) live[index] = true;
+    if ((node.control && !node.control->symbols.empty()) || is_communication(node)) live[index] = true;
     if (!live[index]) continue;
     for (const NodeId operand : node.operands) live[operand.index] = true;
     if (!node.control) continue;

@@ -22,8 +22,8 @@ class NodeVerifier {
     for (const Size& size : shape_) check(possible(at_most(0, size)), "no size is negative");
     if (node_.op <= Op::iota) return leaf();
     if (node_.op >= Op::bind) return control();
-    check(!node_.operands.empty(), "it has operands");
     if (node_.op == Op::external) return check(node_.external != nullptr, "it has a function");
+    check(!node_.operands.empty(), "it has operands");
     if (node_.op == Op::map) return map();
     if (node_.op == Op::call) return node_.body ? verify(*node_.body) : void();
     if (node_.op == Op::sort) return sort();

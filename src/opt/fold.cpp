@@ -6,6 +6,7 @@
 #include "opt/passes.h"
 #include "reference/interpreter.h"
 #include "support/error.h"
+#include "ir/external.h"
 
 namespace tenon {
 namespace {
@@ -31,8 +32,8 @@ class Folder {
  public:
   NodeId fold(Graph& graph, Node node) {
     const std::optional<int64_t> bytes = static_bytes(node);
-    std::optional<Known> known =
-        bytes && node.op < Op::bind && !node.is(Composite::prepare) ? of_operands(node) : std::nullopt;
+    const bool can_fold = bytes && node.op < Op::bind && !node.is(Composite::prepare) && !is_communication(node);
+    std::optional<Known> known = can_fold ? of_operands(node) : std::nullopt;
     if (known && is_worth_computing(graph, node, *bytes, known->source_bytes)) {
       try {
         node = {.op = Op::constant, .type = node.type, .tensor = value_of(graph, node)};

@@ -12,6 +12,7 @@
 #include "plan/prologue.h"
 #include "plan/rows.h"
 #include "support/hash.h"
+#include "ir/external.h"
 
 namespace tenon {
 namespace {
@@ -53,6 +54,9 @@ struct Use {
 };
 
 bool is_generated(const Node& node) { return node.op == Op::fill || node.op == Op::size || node.op == Op::iota; }
+
+/// Whether the node's operands must lie whole in memory.
+bool needs_memory(const Node& node) { return node.control || is_communication(node); }
 
 Group control_group(const Graph& graph, NodeId id) { return {Generator::control, {id}, results_of(graph, id), id}; }
 
@@ -102,8 +106,8 @@ class Fuser {
     for (int32_t index = 0; index < graph_.size(); ++index) {
       const Node& node = graph_[{index}];
       if (!live_[index]) continue;
-      if (node.op == Op::result) stored_[index] = true;
-      for (size_t position = 0; node.control && position < node.operands.size(); ++position)
+      if (node.op == Op::result || is_communication(node)) stored_[index] = true;
+      for (size_t position = 0; needs_memory(node) && position < node.operands.size(); ++position)
         stored_[storage_of(graph_, node.operands[position]).index] = true;
       if (node.is(Composite::packed_contract)) stored_[node.operands[1].index] = true;
       if (node.op == Op::scan || node.op == Op::scatter || node.op == Op::sort) stored_[index] = true;
@@ -354,18 +358,19 @@ std::vector<Group> interpreted_groups(const Graph& graph) {
   };
   for (int32_t index = 0; index < graph.size(); ++index) {
     const Node& node = graph[{index}];
-    for (size_t position = 0; node.control && position < node.operands.size(); ++position)
+    for (size_t position = 0; needs_memory(node) && position < node.operands.size(); ++position)
       stored.insert(storage_of(graph, node.operands[position]));
   }
   for (int32_t index = 0; index < graph.size(); ++index) {
     const Node& node = graph[{index}];
     if (!live[index] || node.op == Op::input || node.op == Op::result || is_weight(graph, {index})) continue;
-    if (!node.control) {
+    if (!needs_memory(node)) {
       stretch.push_back({index});
       continue;
     }
     close_stretch();
-    groups.push_back(control_group(graph, {index}));
+    const NodeId id{index};
+    groups.push_back(node.control ? control_group(graph, id) : Group{Generator::interpreter, {id}, {id}, id});
   }
   close_stretch();
   return groups;
@@ -401,7 +406,8 @@ void separate_outputs(Graph& graph, size_t count) {
   for (size_t position = 0; position < count; ++position) {
     const NodeId id = graph.outputs()[position].node;
     const NodeId storage = storage_of(graph, id);
-    if (graph[storage].op != Op::input && !is_weight(graph, storage) && claimed.insert(storage).second) continue;
+    const bool is_own = graph[storage].op != Op::input && !is_weight(graph, storage) && !is_completion(graph[storage]);
+    if (is_own && claimed.insert(storage).second) continue;
     const Type& type = graph[id].type;
     graph.set_output(position,
                      graph.add({.op = Op::broadcast, .type = type, .operands = {id}, .origin = graph[id].origin}));

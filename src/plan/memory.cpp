@@ -8,6 +8,7 @@
 #include "ir/print.h"
 #include "ir/state.h"
 #include "plan/state.h"
+#include "ir/external.h"
 
 namespace tenon {
 namespace {
@@ -113,6 +114,11 @@ class Planner {
     for (Step& step : schedule.steps) {
       for (const NodeId id : step.call.results) {
         if (step.call.unit.in_place) schedule.buffers[id] = schedule.buffers.at((*schedule.graph)[id].operands[0]);
+        if (const Node& node = (*schedule.graph)[id]; is_completion(node)) {
+          schedule.buffers[id] = schedule.buffers.at(node.operands[0]);
+          if (own.erase(node.operands[0]) > 0) own.insert(id);
+          last_reader.emplace(id, &step);
+        }
         if (schedule.buffers.contains(id)) continue;
         const Size bytes = bytes_of((*schedule.graph)[id]);
         const bool is_late = in_block || step.control.valid() || depends_on_data(bytes);

@@ -1,12 +1,13 @@
 """A language model, its answers, and conversations with it."""
 
+import hashlib
 import os
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypedDict, Unpack
 
 import tenon
-from tenon import _core
+from tenon import _core, distributed
 from tenon._core import Error
 from tenon._keywords import _count
 from tenon.generation._files import locate
@@ -24,6 +25,15 @@ class Sampling(TypedDict, total=False):
     top_k: int | None
     top_p: float | None
     seed: int | None
+
+
+def _agree(seed: int, request: str) -> int:
+    """Rank 0's seed, with which all ranks choose the same tokens, if they have the same request."""
+    requests = distributed.gather(hashlib.sha256(request.encode()).digest())
+    for rank, other in enumerate(requests):
+        if other != requests[0]:
+            raise Error(f"ranks 0 and {rank} have different prompts or settings")
+    return int(distributed.broadcast(str(seed).encode()))
 
 
 class Answer(Iterator[str]):
@@ -116,6 +126,8 @@ class LanguageModel:
         for name, bits in ("max_tokens", 63), ("top_k", 63), ("seed", 64):
             chosen[name] = _count(name, chosen[name], bits=bits)
         ids = self._text.encode(prompt)
+        if self.model.split != "none":
+            chosen["seed"] = _agree(chosen.pop("seed"), repr((ids, sorted(chosen.items()))))
         self._turn = object()
         self._decoder.begin(ids, self._text.stops, **chosen)
         return Answer(self, ids)

@@ -7,16 +7,17 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from tenon import distributed
 from tenon._core import Error, Usage
 from tenon.generation._model import Answer, Chat, LanguageModel, Sampling
 
 _INTERRUPTED = 128 + signal.SIGINT
 _TYPES: dict[str, type] = {"temperature": float, "top_p": float, "no_cache": bool}
-_TYPES |= dict.fromkeys(["top_k", "seed", "max_tokens", "context", "threads"], int)
+_TYPES |= dict.fromkeys(["top_k", "seed", "max_tokens", "context", "threads", "memory"], int)
 
 
 def _parse(arguments: Sequence[str]) -> dict[str, Any]:
-    options: dict[str, Any] = {"set": {}, "disable_pass": []}
+    options: dict[str, Any] = {"set": {}, "disable_pass": [], "parallel": "auto"}
     for keyword, _, value in (argument.partition("=") for argument in arguments):
         if keyword == "set":
             options[keyword].update([value.split("=", 1)])
@@ -69,6 +70,22 @@ def _converse(chat: Chat, sampling: Sampling) -> None:
             print(f"tenon: {str(error) or 'stopped'}", file=sys.stderr)
 
 
+def _serve(chat: Chat, prompt: str | None, sampling: Sampling) -> None:
+    """Every rank generates each answer. Only rank 0 has standard input, and it alone prints."""
+    leads = distributed.rank() == 0
+
+    def lines() -> Iterator[str]:
+        while line := distributed.broadcast(sys.stdin.readline().encode() if leads else b"").decode():
+            if line.strip():
+                yield line.rstrip("\r\n")
+
+    for text in lines() if prompt is None else [prompt]:
+        answer = chat.send(text, **sampling)
+        if leads:
+            _show(answer)
+        answer.finish()
+
+
 def main(arguments: Sequence[str]) -> int:
     """Runs the command with a KEYWORD=VALUE for each option, and returns its exit status."""
     options = _parse(arguments)
@@ -80,8 +97,11 @@ def main(arguments: Sequence[str]) -> int:
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="replace")
     try:
-        chat = Chat(LanguageModel(**options), system)
-        if prompt is None:
+        model = LanguageModel(**options)
+        chat = Chat(model, system)
+        if model.model.split != "none":
+            _serve(chat, prompt, sampling)
+        elif prompt is None:
             _converse(chat, sampling)
         else:
             _show(chat.send(prompt, **sampling))
