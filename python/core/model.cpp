@@ -11,12 +11,12 @@
 #include "core/ports.h"
 #include "core/stopping.h"
 #include "core/text.h"
+#include "dist/split_model.h"
 #include "driver/feeds.h"
 #include "driver/load.h"
 #include "driver/model.h"
 #include "driver/report.h"
 #include "support/error.h"
-#include "dist/split_model.h"
 
 namespace tenon::python {
 namespace {
@@ -114,8 +114,8 @@ class BoundModel {
 
   dist::SplitModel part_;
   const Gpu* cuda_ = model().plan().backend == "cuda" ? &kCuda.open() : nullptr;
-  bool is_single_ =
-      std::ranges::all_of(model().inputs(), &Port::is_single) && std::ranges::all_of(model().outputs(), &Port::is_single);
+  bool is_single_ = std::ranges::all_of(model().inputs(), &Port::is_single) &&
+                    std::ranges::all_of(model().outputs(), &Port::is_single);
   nb::dict input_ports_;
   std::vector<nb::str> output_names_;
 };

@@ -10,11 +10,11 @@
 #include "core/library.h"
 #include "core/model.h"
 #include "core/plugins.h"
+#include "core/ranks.h"
 #include "core/text.h"
 #include "core/trainer.h"
 #include "driver/machine.h"
 #include "support/error.h"
-#include "core/ranks.h"
 
 namespace tenon::python {
 namespace {

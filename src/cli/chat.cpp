@@ -8,11 +8,11 @@
 #include <cstdlib>
 
 #include "cli/commands.h"
+#include "cli/split_arguments.h"
 #include "driver/options.h"
 #include "lang/language.h"
 #include "support/error.h"
 #include "support/text.h"
-#include "cli/split_arguments.h"
 
 namespace tenon::cli {
 namespace {

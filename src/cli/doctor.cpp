@@ -5,9 +5,9 @@
 
 #include "cli/commands.h"
 #include "cli/console.h"
+#include "dist/mpi.h"
 #include "support/error.h"
 #include "support/text.h"
-#include "dist/mpi.h"
 
 namespace tenon::cli {
 

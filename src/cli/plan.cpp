@@ -59,22 +59,27 @@ void plan_command(Parser& parser) {
   arguments.model.declare_compilation(parser);
   training.declare_optional(parser);
   parser.add({"--ranks", "N", "Show how so many ranks would divide the model, and predict their time"},
-             [&](const std::string& text) { arguments.ranks = static_cast<int>(whole_number("--ranks", text, 1, kMostRanks)); });
-  parser.add({"--rank", "R", "Show the steps of one of them"},
-             [&](const std::string& text) { arguments.rank = static_cast<int>(whole_number("--rank", text, 0, kMostRanks - 1)); });
+             [&](const std::string& text) {
+               arguments.ranks = static_cast<int>(whole_number("--ranks", text, 1, kMostRanks));
+             });
+  parser.add({"--rank", "R", "Show the steps of one of them"}, [&](const std::string& text) {
+    arguments.rank = static_cast<int>(whole_number("--rank", text, 0, kMostRanks - 1));
+  });
   parser.flag("--svg", "Draw the ranks and their schedule, as is done for an output that ends in .svg", arguments.svg);
   declare_split(parser, arguments.split);
   parser.parse();
 
   arguments.svg |= arguments.ranks > 0 && output.ends_with(".svg");
-  if (arguments.ranks == 0 && (arguments.rank || arguments.svg || arguments.split.parallel != "auto" || arguments.split.memory > 0))
+  if (arguments.ranks == 0 &&
+      (arguments.rank || arguments.svg || arguments.split.parallel != "auto" || arguments.split.memory > 0))
     misuse("--rank, --svg, --parallel and --memory need --ranks");
   if (arguments.rank >= arguments.ranks) misuse("--rank counts from 0, so it must be below {}", arguments.ranks);
   if (arguments.svg && (arguments.json || arguments.rank)) misuse("a drawing takes neither --json nor --rank");
   check_destination(output, arguments.model.path);
   const Blueprint blueprint = training.load(arguments.model, kAnySteps);
   const auto plan = [&] {
-    return arguments.ranks > 0 ? plan_ranks(blueprint, arguments) : steps_of(blueprint, arguments, arguments.model.specialised());
+    return arguments.ranks > 0 ? plan_ranks(blueprint, arguments)
+                               : steps_of(blueprint, arguments, arguments.model.specialised());
   };
   deliver(with_progress("planning", plan), output);
 }

@@ -3,9 +3,9 @@
 #include "cli/console.h"
 #include "cli/inputs.h"
 #include "cli/outputs.h"
-#include "driver/feeds.h"
 #include "cli/split_arguments.h"
 #include "dist/split_model.h"
+#include "driver/feeds.h"
 
 namespace tenon::cli {
 namespace {
@@ -13,7 +13,8 @@ namespace {
 std::vector<NamedTensor> run_once(const dist::SplitModel& part, std::span<const NamedTensor> feeds) {
   const Progress progress("running");
   std::vector<NamedTensor> outputs;
-  for (Tensor& result : part.run(feeds)) outputs.push_back({part.model.outputs()[outputs.size()].name, std::move(result)});
+  for (Tensor& result : part.run(feeds))
+    outputs.push_back({part.model.outputs()[outputs.size()].name, std::move(result)});
   return outputs;
 }
 

@@ -24,7 +24,8 @@ std::optional<double> measure(const std::string& text, std::initializer_list<Uni
   std::erase(rest, ' ');
   std::ranges::transform(rest, rest.begin(), [](unsigned char c) { return std::tolower(c); });
   const Unit* unit = std::ranges::find(units, rest, &Unit::name);
-  return unit != units.end() && number > 0 && std::isfinite(number) ? std::optional(number * unit->factor) : std::nullopt;
+  return unit != units.end() && number > 0 && std::isfinite(number) ? std::optional(number * unit->factor)
+                                                                    : std::nullopt;
 }
 
 void declare_speed(Parser& parser, const Option& option, Unit unit, double& speed) {
@@ -38,10 +39,22 @@ void declare_speed(Parser& parser, const Option& option, Unit unit, double& spee
 }  // namespace
 
 int64_t byte_amount(std::string_view option, const std::string& text) {
-  const std::optional<double> bytes =
-      measure(text, {{"", 1}, {"b", 1}, {"k", 1e3}, {"kb", 1e3}, {"m", 1e6}, {"mb", 1e6}, {"g", 1e9}, {"gb", 1e9}, {"t", 1e12},
-                     {"tb", 1e12}, {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}, {"tib", 0x1p40}});
-  if (!bytes || *bytes < 1 || *bytes > 0x1p62) misuse("{} takes a size such as 512MB or 8GiB, but got '{}'", option, text);
+  const std::optional<double> bytes = measure(text, {{"", 1},
+                                                     {"b", 1},
+                                                     {"k", 1e3},
+                                                     {"kb", 1e3},
+                                                     {"m", 1e6},
+                                                     {"mb", 1e6},
+                                                     {"g", 1e9},
+                                                     {"gb", 1e9},
+                                                     {"t", 1e12},
+                                                     {"tb", 1e12},
+                                                     {"kib", 0x1p10},
+                                                     {"mib", 0x1p20},
+                                                     {"gib", 0x1p30},
+                                                     {"tib", 0x1p40}});
+  if (!bytes || *bytes < 1 || *bytes > 0x1p62)
+    misuse("{} takes a size such as 512MB or 8GiB, but got '{}'", option, text);
   return static_cast<int64_t>(*bytes);
 }
 
@@ -50,16 +63,18 @@ void declare_split(Parser& parser, dist::SplitOptions& options) {
              [&](const std::string& text) { options.parallel = one_of("split", text, dist::parallel_names()); });
   parser.add({"--memory", "SIZE", "The most that a rank may need for weights, state and arena, such as 8GB"},
              [&](const std::string& text) { options.memory = byte_amount("--memory", text); });
-  parser.add({"--micro-batches", "N", "The parts in which a batch goes through a pipeline; by default, 4 for each rank"},
-             [&](const std::string& text) {
-               options.workload.micro_batches = static_cast<int>(whole_number("--micro-batches", text, 1, kMostMicroBatches));
-             });
+  parser.add(
+      {"--micro-batches", "N", "The parts in which a batch goes through a pipeline; by default, 4 for each rank"},
+      [&](const std::string& text) {
+        options.workload.micro_batches = static_cast<int>(whole_number("--micro-batches", text, 1, kMostMicroBatches));
+      });
   dist::Speeds& speeds = options.speeds;
   declare_speed(parser, {"--compute-speed", "GFLOP/S", "A rank's speed in f32, in place of the measured one"},
                 {"gflop/s", 1e9}, speeds.flops);
   declare_speed(parser, {"--memory-speed", "GB/S", "Likewise that of its memory"}, {"gb/s", 1e9}, speeds.memory_bytes);
   declare_speed(parser, {"--link-speed", "GB/S", "Likewise that between ranks"}, {"gb/s", 1e9}, speeds.link_bytes);
-  declare_speed(parser, {"--link-latency", "US", "Likewise the microseconds of a message"}, {"us", 1e-6}, speeds.latency);
+  declare_speed(parser, {"--link-latency", "US", "Likewise the microseconds of a message"}, {"us", 1e-6},
+                speeds.latency);
 }
 
 }  // namespace tenon::cli

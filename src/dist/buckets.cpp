@@ -21,8 +21,8 @@ std::vector<int32_t> earliest_places(const Graph& graph) {
   int32_t last_communication = 0;
   for (int32_t index = 0; index < graph.size(); ++index) {
     const Node& node = graph[{index}];
-    const bool may_move = (node.op <= Op::concat || is_communication(node)) && !depends_on_data(product(node.shape())) &&
-                          std::ranges::none_of(node.sizes, depends_on_data);
+    const bool may_move = (node.op <= Op::concat || is_communication(node)) &&
+                          !depends_on_data(product(node.shape())) && std::ranges::none_of(node.sizes, depends_on_data);
     places[index] = may_move ? 0 : index;
     for (const NodeId operand : node.operands) places[index] = std::max(places[index], places[operand.index]);
     if (is_communication(node)) places[index] = last_communication = std::max(places[index], last_communication);
@@ -95,7 +95,8 @@ Graph communicate_early(const Graph& graph) {
   result.quantize = graph.quantize;
   for (const Requirement& requirement : graph.requirements()) result.require(requirement);
   for (const Input& input : graph.inputs())
-    rewriting.counterparts[input.node.index] = result.add_input(input.name, graph[input.node].type, input.default_value);
+    rewriting.counterparts[input.node.index] =
+        result.add_input(input.name, graph[input.node].type, input.default_value);
   for (const NodeId id : order) {
     if (graph[id].op != Op::input) rewriting.counterparts[id.index] = result.add(rewriting.carry(id));
   }

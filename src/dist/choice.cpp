@@ -66,12 +66,14 @@ Blueprint splittable(Blueprint model, const CompileOptions& options) {
   if (model.first.question) fail("a model with a jit region cannot be split: {}", model.first.question->reason);
   for (const std::vector<Port>* ports : {&model.inputs, &model.outputs}) {
     for (const Port& port : *ports) {
-      if (!port.is_single() || port.is_text) fail("the model cannot be split, as '{}' is {}", port.name, describe(port));
+      if (!port.is_single() || port.is_text)
+        fail("the model cannot be split, as '{}' is {}", port.name, describe(port));
     }
   }
   const DefaultFloatMode mode;
   Graph graph = eliminate_dead_code(usual_graph(model.first.graph, options.dims));
-  if (const Scheme* scheme = scheme_named(quantization_of(graph, options))) graph = quantize_weights(std::move(graph), *scheme);
+  if (const Scheme* scheme = scheme_named(quantization_of(graph, options)))
+    graph = quantize_weights(std::move(graph), *scheme);
   Blueprint result(std::move(graph));
   result.starts = std::move(model.starts);
   return result;
@@ -91,14 +93,16 @@ int64_t Candidate::memory() const {
 const Candidate& cheapest(const std::vector<Candidate>& candidates, int64_t memory) {
   const Candidate* best = nullptr;
   for (const Candidate& candidate : candidates) {
-    if (candidate.fits(memory) && (best == nullptr || candidate.prediction.seconds < best->prediction.seconds)) best = &candidate;
+    if (candidate.fits(memory) && (best == nullptr || candidate.prediction.seconds < best->prediction.seconds))
+      best = &candidate;
   }
   if (best != nullptr) return *best;
   const auto lack = [&](const Candidate& candidate) {
     if (!candidate.refusal.empty()) return candidate.refusal;
     return fmt::format("{} needs {} on a rank, but the limit is {}",
                        candidate.name == "none" ? "the whole model" : "a " + candidate.name + " split",
-                       quantity(static_cast<double>(candidate.memory()), "B"), quantity(static_cast<double>(memory), "B"));
+                       quantity(static_cast<double>(candidate.memory()), "B"),
+                       quantity(static_cast<double>(memory), "B"));
   };
   fail("{}{}", candidates.size() == 1 ? "" : "no split will do:\n  ", join(candidates, "\n  ", lack));
 }

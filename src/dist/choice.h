@@ -46,7 +46,7 @@ const Candidate& cheapest(const std::vector<Candidate>& candidates, int64_t memo
 /// What a number of ranks would do with a model.
 struct Survey {
   int ranks = 1;
-  int threads = 1;  ///< Of each.
+  int threads = 1;       ///< Of each.
   SplitOptions options;  ///< With all speeds.
   Candidate alone;       ///< The whole model on one rank.
   std::vector<Candidate> candidates;

@@ -55,7 +55,8 @@ std::vector<Share> shares_of(const Size& length, int count, int64_t granule) {
 std::vector<Transfer> transfers_of(const Node& node) {
   std::vector<Transfer> transfers;
   for (size_t at = 0; at < node.sizes.size(); at += 2)
-    transfers.push_back({node.integers[at], static_cast<int>(node.integers[at + 1]), node.sizes[at], node.sizes[at + 1]});
+    transfers.push_back(
+        {node.integers[at], static_cast<int>(node.integers[at + 1]), node.sizes[at], node.sizes[at + 1]});
   return transfers;
 }
 
@@ -71,7 +72,8 @@ void Exchange::receive(const Type& type, const std::vector<int>& peers, const Sh
   expect(received_.empty() || received_[0].dtype == type.dtype, "an exchange receives one element type");
   Size offset = received_count_;
   for (size_t at = 0; at < peers.size(); ++at) {
-    transfers_.push_back({Transfer::kReceived, peers[at], offset * size_of(type.dtype), counts[at] * size_of(type.dtype)});
+    transfers_.push_back(
+        {Transfer::kReceived, peers[at], offset * size_of(type.dtype), counts[at] * size_of(type.dtype)});
     offset = offset + counts[at];
   }
   received_.push_back(type);
@@ -195,7 +197,7 @@ void AllReduce::add_up() {
     for (int peer = 1; peer < team_.ranks; ++peer) sum = sum + (peer == team_.rank ? own : *next++);
     sums_.push_back(sum);
     if (!is_scattered(term)) continue;
-    
+
     Shape counts;
     for (int peer = 0; peer < team_.ranks; ++peer) {
       second_.send(sum, peer, all_of(sum));
@@ -207,7 +209,8 @@ void AllReduce::add_up() {
 
 void AllReduce::advance() {
   if (!gathers()) return;
- add_up(); second_.start();
+  add_up();
+  second_.start();
 }
 
 std::vector<Value> AllReduce::finish() {

@@ -33,7 +33,8 @@ void add_communication(const Node& node, int rank, const SymbolValues& sizes, Ra
   for (const Transfer& transfer : transfers_of(node)) {
     if (transfer.peer == rank) continue;
     const bool is_sent = transfer.operand != Transfer::kReceived;
-    cost.actions.push_back({is_sent ? Action::Kind::send : Action::Kind::receive, transfer.peer, 0, amount(transfer.bytes, sizes)});
+    cost.actions.push_back(
+        {is_sent ? Action::Kind::send : Action::Kind::receive, transfer.peer, 0, amount(transfer.bytes, sizes)});
     if (is_sent) traffic.bytes += cost.actions.back().bytes;
   }
   cost.actions.push_back({Action::Kind::wait});
@@ -53,13 +54,17 @@ struct Player {
 class Simulation {
  public:
   Simulation(std::span<const RankCost> ranks, const Speeds& speeds)
-      : ranks_(ranks), speeds_(speeds), players_(ranks.size()), result_{0, std::vector<std::vector<Span>>(ranks.size())} {}
+      : ranks_(ranks),
+        speeds_(speeds),
+        players_(ranks.size()),
+        result_{0, std::vector<std::vector<Span>>(ranks.size())} {}
 
   Prediction run() && {
     for (bool has_moved = true; std::exchange(has_moved, false);) {
       for (int rank = 0; rank < std::ssize(ranks_); ++rank) {
         Player& player = players_[rank];
-        for (; player.next < ranks_[rank].actions.size() && play(rank, ranks_[rank].actions[player.next]); ++player.next)
+        for (; player.next < ranks_[rank].actions.size() && play(rank, ranks_[rank].actions[player.next]);
+             ++player.next)
           has_moved = true;
       }
     }
@@ -134,11 +139,12 @@ RankCost cost_of(const Graph& graph, int rank, const CompileOptions& options, co
     const Node& result = (*schedule.graph)[step.call.results[0]];
     if (is_communication(result)) return add_communication(result, rank, sizes, cost);
     const bool is_integer = summary.factors == DType::u8;
-const double flops = amount(summary.flops, sizes);
+    const double flops = amount(summary.flops, sizes);
     cost.flops += flops;
     // A kernel is not launched for an empty result.
     if (amount(bytes_of(result), sizes) == 0) return;
-    cost.actions.push_back({.flops = flops / kEfficiency / (is_integer ? kIntegerSpeedup : 1), .bytes = amount(summary.bytes, sizes)});
+    cost.actions.push_back(
+        {.flops = flops / kEfficiency / (is_integer ? kIntegerSpeedup : 1), .bytes = amount(summary.bytes, sizes)});
   });
   return cost;
 }

@@ -17,8 +17,9 @@ std::vector<bool> worth_sharing(const Graph& graph) {
   std::vector<bool> worth(graph.size());
   for (int32_t index = 0; index < graph.size(); ++index) {
     const Node& node = graph[{index}];
-    worth[index] = !constant[index] && (is_heavy(graph, constant, node) ||
-                                        std::ranges::any_of(node.operands, [&](NodeId id) -> bool { return worth[id.index]; }));
+    worth[index] =
+        !constant[index] && (is_heavy(graph, constant, node) ||
+                             std::ranges::any_of(node.operands, [&](NodeId id) -> bool { return worth[id.index]; }));
   }
   for (const Output& output : graph.outputs()) worth[output.node.index] = graph[output.node].op != Op::input;
   return worth;
@@ -31,7 +32,8 @@ Blueprint split_data(const Blueprint& model, const Team& team, const Workload&) 
   const std::optional<Batch> batch = find_batch(graph);
   if (!batch) fail("a data split needs an input whose first axis is a batch");
   if (batch->size.constant().value_or(team.ranks) < team.ranks)
-    fail("the batch is fixed at {}, too few for a data split among {}", batch->size.offset(), counted(team.ranks, "rank"));
+    fail("the batch is fixed at {}, too few for a data split among {}", batch->size.offset(),
+         counted(team.ranks, "rank"));
 
   const std::vector<bool> worth = worth_sharing(graph);
   std::set<NodeId> gathered;
@@ -41,7 +43,8 @@ Blueprint split_data(const Blueprint& model, const Team& team, const Workload&) 
     return rule_for(graph, graph[id], batch->axes[id.index]);
   });
   if (gathered.empty())
-    fail("a data split needs samples that can be computed apart, but the model mixes all {} at once", to_string(batch->size));
+    fail("a data split needs samples that can be computed apart, but the model mixes all {} at once",
+         to_string(batch->size));
 
   Pieces pieces(model, demand.whole);
   const std::vector<Share> samples = shares_of(batch->size, team.ranks);

@@ -54,8 +54,9 @@ std::string fingerprint(const Graph& graph) {
   for (NodeId id{0}; id.index < graph.size(); ++id.index) {
     const Node& node = graph[id];
     // A block's text names the files that it came from, which may lie elsewhere on another machine.
-    text += node.control ? name_of(node) + join(node.control->blocks, "", [](const Graph& block) { return fingerprint(block); })
-                         : print_node(graph, id);
+    text += node.control
+                ? name_of(node) + join(node.control->blocks, "", [](const Graph& block) { return fingerprint(block); })
+                : print_node(graph, id);
     text += node.tensor.bytes() > kLargestWholeConstant ? key_of_samples(node.tensor) : key_of_all(node.tensor);
   }
   return content_key(text);

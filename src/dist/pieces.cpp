@@ -115,8 +115,9 @@ Value Pieces::make(const Piece& piece) {
   if (const auto known = made_.find(key_of(piece)); known != made_.end()) return known->second;
   to_.current_origin = from_[piece.node].origin;
   const std::optional<Piece> wider = wider_piece(piece);
-  const Value value = wider ? slice(make(*wider), piece.axis, {piece.share.start - wider->share.start, piece.share.count})
-                            : compute(piece);
+  const Value value = wider
+                          ? slice(make(*wider), piece.axis, {piece.share.start - wider->share.start, piece.share.count})
+                          : compute(piece);
   made_[key_of(piece)] = value;
   if (from_[piece.node].control) {
     for (const NodeId result : results_of(from_, piece.node)) make({result});
@@ -151,8 +152,7 @@ Value Pieces::compute(const Piece& piece) {
 
 Value Pieces::add_state(const Piece& piece) {
   std::string name = from_.inputs()[from_[piece.node].axis()].name;
-  if (!piece.is_whole())
-    name += " " + to_string(Shape{piece.axis, piece.share.start, piece.share.count});
+  if (!piece.is_whole()) name += " " + to_string(Shape{piece.axis, piece.share.start, piece.share.count});
   states_.emplace_back(name, piece);
   return input(to_, name, type_of(piece));
 }
@@ -173,7 +173,8 @@ Blueprint Pieces::finish() && {
     if (start == model_.starts.end()) continue;
     Graph& graph = starts[name.substr(kStateMark.size())] = start->second;
     if (!piece.is_whole())
-      graph.set_output(0, slice({&graph, graph.outputs()[0].node}, piece.axis, {piece.share.start, piece.share.count}).id);
+      graph.set_output(0,
+                       slice({&graph, graph.outputs()[0].node}, piece.axis, {piece.share.start, piece.share.count}).id);
   }
   to_.current_origin = nullptr;
   Blueprint result(std::move(to_));

@@ -42,11 +42,13 @@ Candidate plan_together(const Blueprint& model, const std::string& name, World& 
   return candidate;
 }
 
-std::string choose_together(const Blueprint& model, World& world, const CompileOptions& options, const SplitOptions& split) {
+std::string choose_together(const Blueprint& model, World& world, const CompileOptions& options,
+                            const SplitOptions& split) {
   const std::vector<std::string> names = allowed_splits(split);
   if (names.size() == 1 && split.memory == 0) return names[0];
   std::vector<Candidate> candidates;
-  for (const std::string& name : names) candidates.push_back(plan_together(model, name, world, options, split.workload));
+  for (const std::string& name : names)
+    candidates.push_back(plan_together(model, name, world, options, split.workload));
   const auto fits = [&](const Candidate& candidate) { return candidate.fits(split.memory); };
   if (std::ranges::count_if(candidates, fits) > 1) {
     const Speeds speeds = measure_together(split.speeds, world, options);
@@ -59,8 +61,9 @@ std::string choose_together(const Blueprint& model, World& world, const CompileO
 
 std::string text_of(const SplitOptions& split) {
   const auto assignment = [](const auto& size) { return fmt::format("{}={}", size.first, size.second); };
-  return fmt::format("{} {} {} {} {}", split.parallel, split.memory, split.workload.micro_batches, split.speeds.link_bytes,
-                     split.speeds.latency) + join(split.workload.sizes, " ", assignment);
+  return fmt::format("{} {} {} {} {}", split.parallel, split.memory, split.workload.micro_batches,
+                     split.speeds.link_bytes, split.speeds.latency) +
+         join(split.workload.sizes, " ", assignment);
 }
 
 }  // namespace
@@ -70,7 +73,8 @@ std::vector<Tensor> SplitModel::run(std::span<const NamedTensor> feeds, const Ru
   world->agree("inputs", fingerprint(feeds));
   try {
     return model.run(feeds, options);
-  } catch (const std::exception& error) { world->abandon(error.what());
+  } catch (const std::exception& error) {
+    world->abandon(error.what());
     throw;
   }
 }

@@ -128,7 +128,8 @@ class StageFinder {
   double flops_of(const Node& node) const {
     const double results = amount(product(node.shape()));
     if (node.op == Op::contract) return 2 * results * amount(graph_.operand(node).shape().back());
-    if (node.is(Composite::conv)) return 2 * results * amount(product(std::span(graph_.operand(node, 1).shape()).subspan(1)));
+    if (node.is(Composite::conv))
+      return 2 * results * amount(product(std::span(graph_.operand(node, 1).shape()).subspan(1)));
     if (node.is(Composite::attention)) return 4 * results * amount(graph_.operand(node, 1).shape().end()[-2]);
     return node.is_view() || node.op == Op::scatter ? 0 : results;
   }
@@ -200,7 +201,8 @@ class StageFinder {
       if (!is_staged(id) || !is_heavy(graph_, constant_, graph_[id])) continue;
       first_heavy = std::min(first_heavy, id.index);
       if (!applies_weight(graph_, constant_, graph_[id])) continue;
-      if (const int32_t place = prologue_of(id).index; place > first_heavy && obstacles[place] == 0) places.insert(place);
+      if (const int32_t place = prologue_of(id).index; place > first_heavy && obstacles[place] == 0)
+        places.insert(place);
     }
     return {places.begin(), places.end()};
   }
@@ -236,9 +238,12 @@ bool binds_sizes(const Graph& graph, NodeId id) {
     return std::ranges::count(node.control->symbols, Size::symbol(atom.name)) > 0;
   };
   return node.control->symbols.size() > (node.op == Op::loop ? 1 : 0) ||
-         std::ranges::any_of(results_of(graph, id), [&](NodeId result) { return any_atom(product(graph[result].shape()), is_own); });
+         std::ranges::any_of(results_of(graph, id),
+                             [&](NodeId result) { return any_atom(product(graph[result].shape()), is_own); });
 }
 
-Stages find_stages(const Graph& graph, int count, const SymbolValues& sizes) { return StageFinder(graph, sizes).run(count); }
+Stages find_stages(const Graph& graph, int count, const SymbolValues& sizes) {
+  return StageFinder(graph, sizes).run(count);
+}
 
 }  // namespace tenon::dist

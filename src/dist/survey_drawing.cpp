@@ -55,12 +55,15 @@ std::string row(const Candidate& split, size_t rank) {
     if (rank == 0 || sends.size() < kMostTangledRanks) text += arc(rank, peer, split.ranks.size(), amount);
   }
   text += box(kArcs, top, kBoxWidth, kBar, "#dbe9fb");
-  text += label(kArcs + 8, top + 16, fmt::format("rank {}: {}, sends {}", rank, quantity(cost.flops, "FLOP"), quantity(sent, "B")));
-  text += label(kArcs + 8, top + 32, fmt::format("weights {}, state {}, arena {}", bytes(cost.memory.weights),
-                                                 bytes(cost.memory.state), bytes(cost.memory.arena)));
+  text += label(kArcs + 8, top + 16,
+                fmt::format("rank {}: {}, sends {}", rank, quantity(cost.flops, "FLOP"), quantity(sent, "B")));
+  text += label(kArcs + 8, top + 32,
+                fmt::format("weights {}, state {}, arena {}", bytes(cost.memory.weights), bytes(cost.memory.state),
+                            bytes(cost.memory.arena)));
   for (const Span& span : split.prediction.schedule[rank]) {
     const double scale = kChartWidth / split.prediction.seconds;
-    text += box(kChartLeft + span.start * scale, top, (span.end - span.start) * scale, kBar, kColours[static_cast<int>(span.kind)]);
+    text += box(kChartLeft + span.start * scale, top, (span.end - span.start) * scale, kBar,
+                kColours[static_cast<int>(span.kind)]);
   }
   return text;
 }
@@ -78,7 +81,9 @@ std::string survey_svg(const Survey& survey) {
       "orient=\"auto\"><path d=\"M0 0L8 4L0 8z\" fill=\"{2}\"/></marker></defs>\n",
       width, height, kColours[2]);
   text += box(0, 0, width, height, "white");
-  text += label(kArcs, 28, fmt::format("split: {}, on {} of {}", split.name, counted(survey.ranks, "rank"), counted(survey.threads, "thread")));
+  text += label(kArcs, 28,
+                fmt::format("split: {}, on {} of {}", split.name, counted(survey.ranks, "rank"),
+                            counted(survey.threads, "thread")));
   for (const Span::Kind kind : {Span::Kind::compute, Span::Kind::wait, Span::Kind::communicate}) {
     const double left = kChartLeft + 110 * static_cast<int>(kind);
     text += box(left, 18, 12, 12, kColours[static_cast<int>(kind)]) + label(left + 18, 28, name_of(kind));

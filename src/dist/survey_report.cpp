@@ -40,8 +40,10 @@ std::string premises_text(const Survey& survey) {
                                  [](const auto& size) { return fmt::format("{} = {}", size.first, size.second); });
   Table table("<<", "");
   table.add({"ranks", fmt::format("{} of {}", survey.ranks, counted(survey.threads, "thread"))});
-  table.add({"each", fmt::format("{}/s, and {}/s from memory", quantity(speeds.flops, "FLOP"), bytes_text(speeds.memory_bytes))});
-  table.add({"link", fmt::format("{}/s, and {} a message", bytes_text(speeds.link_bytes), quantity(speeds.latency, "s"))});
+  table.add({"each", fmt::format("{}/s, and {}/s from memory", quantity(speeds.flops, "FLOP"),
+                                 bytes_text(speeds.memory_bytes))});
+  table.add(
+      {"link", fmt::format("{}/s, and {} a message", bytes_text(speeds.link_bytes), quantity(speeds.latency, "s"))});
   if (!sizes.empty()) table.add({"sizes", sizes});
   return table.text();
 }
@@ -52,9 +54,12 @@ std::string candidates_text(const Survey& survey) {
   const auto add = [&](const Candidate& candidate, const std::string& name) {
     if (!candidate.refusal.empty()) return table.add({name, "-", "-", "-", candidate.refusal});
     const double seconds = candidate.prediction.seconds;
-    table.add({name, quantity(seconds, "s"), fmt::format("{:.2f}", seconds > 0 ? survey.alone.prediction.seconds / seconds : 1),
+    table.add({name, quantity(seconds, "s"),
+               fmt::format("{:.2f}", seconds > 0 ? survey.alone.prediction.seconds / seconds : 1),
                bytes_text(candidate.memory()),
-               &candidate == &survey.chosen() ? "chosen" : candidate.fits(survey.options.memory) ? "" : "too large"});
+               &candidate == &survey.chosen()          ? "chosen"
+               : candidate.fits(survey.options.memory) ? ""
+                                                       : "too large"});
   };
   if (survey.ranks > 1) add(survey.alone, "one rank");
   for (const Candidate& candidate : survey.candidates) add(candidate, candidate.name);
@@ -67,9 +72,9 @@ std::string ranks_text(const Candidate& split) {
   const auto show = [](const auto& entry) { return fmt::format("{} {}", entry.second.nodes, entry.first); };
   for (size_t rank = 0; rank < split.ranks.size(); ++rank) {
     const RankCost& cost = split.ranks[rank];
-    table.add({std::to_string(rank), std::to_string(cost.steps), quantity(cost.flops, "FLOP"), bytes_text(cost.memory.weights),
-               bytes_text(cost.memory.state), bytes_text(cost.memory.arena), bytes_text(total_sent(cost)),
-               join(cost.traffic, ", ", show)});
+    table.add({std::to_string(rank), std::to_string(cost.steps), quantity(cost.flops, "FLOP"),
+               bytes_text(cost.memory.weights), bytes_text(cost.memory.state), bytes_text(cost.memory.arena),
+               bytes_text(total_sent(cost)), join(cost.traffic, ", ", show)});
   }
   return table.text();
 }
@@ -86,7 +91,8 @@ std::string schedule_text(const Prediction& prediction) {
       chart += *most > 0 ? kChartMarks[most - seconds.begin()] : ' ';
     }
     std::vector<std::string> row = {std::to_string(rank), chart};
-    for (const double seconds : time_spent(prediction.schedule[rank], 0, prediction.seconds)) row.push_back(quantity(seconds, "s"));
+    for (const double seconds : time_spent(prediction.schedule[rank], 0, prediction.seconds))
+      row.push_back(quantity(seconds, "s"));
     table.add(std::move(row));
   }
   return table.text();
@@ -101,9 +107,11 @@ Json rank_json(const RankCost& cost, const std::vector<Span>& spans) {
                  {"communication", Json::object()},
                  {"sends", Json::array()},
                  {"schedule", Json::array()}};
-  for (const auto& [name, traffic] : cost.traffic) object["communication"][name] = {{"nodes", traffic.nodes}, {"bytes", traffic.bytes}};
+  for (const auto& [name, traffic] : cost.traffic)
+    object["communication"][name] = {{"nodes", traffic.nodes}, {"bytes", traffic.bytes}};
   for (const auto& [peer, bytes] : bytes_sent(cost)) object["sends"].push_back({{"to", peer}, {"bytes", bytes}});
-  for (const Span& span : spans) object["schedule"].push_back({{"what", name_of(span.kind)}, {"start", span.start}, {"end", span.end}});
+  for (const Span& span : spans)
+    object["schedule"].push_back({{"what", name_of(span.kind)}, {"start", span.start}, {"end", span.end}});
   return object;
 }
 

@@ -1,8 +1,9 @@
 // Sharing every large weight among the ranks.
 //
-// A product whose left operand comes, position by position, from other products' columns is cut along its depth, and the
-// ranks' sums are added. Asking for that share of the operand is all it takes to shard what lies before it: the heads
-// of an attention with their caches, or the hidden columns of an MLP. Other products are cut by columns, and gathered.
+// A product whose left operand comes, position by position, from other products' columns is cut along its depth, and
+// the ranks' sums are added. Asking for that share of the operand is all it takes to shard what lies before it: the
+// heads of an attention with their caches, or the hidden columns of an MLP. Other products are cut by columns, and
+// gathered.
 #include <algorithm>
 #include <map>
 #include <numeric>
@@ -64,7 +65,9 @@ class TensorSplit {
         continue;
       }
       if (std::ranges::none_of(node.operands, [&](NodeId id) { return from_columns_[id.index] != 0; })) continue;
-      const auto leads_there = [&](const Link& link) { return comes_from_columns(node.operands[link.operand], link.axis); };
+      const auto leads_there = [&](const Link& link) {
+        return comes_from_columns(node.operands[link.operand], link.axis);
+      };
       for (int axis = 0; axis < node.type.rank(); ++axis) {
         const std::optional<AxisRule> rule = rule_for(graph_, node, axis);
         if (rule && std::ranges::any_of(rule->links, leads_there)) from_columns_[index] |= 1U << axis;
@@ -169,6 +172,8 @@ class TensorSplit {
 
 }  // namespace
 
-Blueprint split_tensors(const Blueprint& model, const Team& team, const Workload&) { return TensorSplit(model, team).run(); }
+Blueprint split_tensors(const Blueprint& model, const Team& team, const Workload&) {
+  return TensorSplit(model, team).run();
+}
 
 }  // namespace tenon::dist

@@ -73,7 +73,7 @@ World::World() : mpi_(load_mpi()) {
   mpi_.comm_rank(communicator_, &rank_);
   mpi_.comm_size(communicator_, &ranks);
   posted_.resize(ranks);
-  
+
   listen();
 }
 
@@ -183,7 +183,7 @@ void World::leave(int status) {
   mpi_.finalized(&is_finalized);
   if (status != 0 || is_abandoned_ || is_finalized != 0) return;
   say_farewell("");
- poll([&] {
+  poll([&] {
     hear_farewells();
     return listening_.empty();
   });

@@ -10,6 +10,7 @@
 #include "driver/device/gpu.h"
 #include "driver/float_mode.h"
 #include "ir/block.h"
+#include "ir/external.h"
 #include "ir/print.h"
 #include "ir/rewrite.h"
 #include "ir/verify.h"
@@ -23,7 +24,6 @@
 #include "support/error.h"
 #include "support/parallel.h"
 #include "support/text.h"
-#include "ir/external.h"
 
 namespace tenon {
 namespace {
@@ -180,7 +180,8 @@ class Pipeline {
       const Unit& unit = step.call.unit;
       if (unit.generator != Generator::interpreter) {
         step.kernel = numbers.emplace(step.call.key, numbers.size()).first->second;
-      } else if (const Node& node = unit.graph[unit.anchor]; options_.no_fallback && !is_claimed(node) && !is_communication(node)) {
+      } else if (const Node& node = unit.graph[unit.anchor];
+                 options_.no_fallback && !is_claimed(node) && !is_communication(node)) {
         throw Error(locate(node.origin, name_of(node) + " would run in the interpreter, and fallback is switched off"));
       }
     });

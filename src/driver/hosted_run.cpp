@@ -7,10 +7,10 @@
 #include "driver/device/transfers.h"
 #include "driver/guarded_memory.h"
 #include "driver/run_watcher.h"
+#include "ir/external.h"
 #include "ir/state.h"
 #include "reference/interpreter.h"
 #include "support/error.h"
-#include "ir/external.h"
 
 namespace tenon {
 namespace {

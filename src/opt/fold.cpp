@@ -2,11 +2,11 @@
 #include <algorithm>
 #include <map>
 
+#include "ir/external.h"
 #include "ir/rewrite.h"
 #include "opt/passes.h"
 #include "reference/interpreter.h"
 #include "support/error.h"
-#include "ir/external.h"
 
 namespace tenon {
 namespace {

@@ -4,6 +4,7 @@
 #include <map>
 #include <utility>
 
+#include "ir/external.h"
 #include "ops/composite.h"
 #include "ops/prepared.h"
 #include "ops/tiled_products.h"
@@ -12,7 +13,6 @@
 #include "plan/prologue.h"
 #include "plan/rows.h"
 #include "support/hash.h"
-#include "ir/external.h"
 
 namespace tenon {
 namespace {

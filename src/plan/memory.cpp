@@ -5,10 +5,10 @@
 #include <algorithm>
 
 #include "ir/block.h"
+#include "ir/external.h"
 #include "ir/print.h"
 #include "ir/state.h"
 #include "plan/state.h"
-#include "ir/external.h"
 
 namespace tenon {
 namespace {

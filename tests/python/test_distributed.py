@@ -17,8 +17,17 @@ ROOT = Path(__file__).resolve().parents[2]
 TRANSFORMER = ROOT / "examples" / "transformer.tn"
 SPLITS = ["data", "tensor", "pipeline"]
 SMALL = {"vocabulary": 101, "context": 16, "width": 48, "heads": 4}
-LLAMA = {"vocabulary": 97, "width": 64, "hidden": 160, "layers": 3, "heads": 4, "groups": 2, "features": 32, "context": 32}
-GPT2 = {"vocabulary": 97, "width": 48, "hidden": 96, "layers": 2, "heads": 3, "places": 32, "context": 32, "tied": False}
+LLAMA = {"vocabulary": 97, "width": 128, "hidden": 384, "layers": 3, "heads": 4, "groups": 2, "context": 32}
+GPT2 = {
+    "vocabulary": 97,
+    "width": 48,
+    "hidden": 96,
+    "layers": 2,
+    "heads": 3,
+    "places": 32,
+    "context": 32,
+    "tied": False,
+}
 SPEEDS = ["--compute-speed", 100, "--memory-speed", 20, "--link-speed", 5, "--link-latency", 2]
 MIXING = """import "std/nn" as nn
 graph mix(x: f32[Batch, 40], scale: f32[]) -> (y, top, total) {
@@ -80,7 +89,12 @@ def cases(folder):
         "transformer": (TRANSFORMER, {"set": SMALL}, batches, SPLITS),
         "interpreted": (TRANSFORMER, {"set": SMALL | {"depth": 1}, "backend": "reference"}, batches[2:], SPLITS),
         "llama": (ROOT / "std" / "llama.tn", {"set": LLAMA}, turns, SPLITS),
-        "quantised": (ROOT / "std" / "llama.tn", {"set": LLAMA, "quantize": "int4", "kv_cache": "int8"}, turns, SPLITS[1:]),
+        "quantised": (
+            ROOT / "std" / "llama.tn",
+            {"set": LLAMA, "quantize": "int4", "kv_cache": "int8"},
+            turns,
+            SPLITS[1:],
+        ),
         "gpt2": (ROOT / "std" / "gpt2.tn", {"set": GPT2}, turns, SPLITS[1:]),
         "mixing": (folder / "mixing.tn", {}, rows, SPLITS),
         "pieces": (attention_in_pieces(), {}, [{"x": noise(5, 6, 32)}], SPLITS),
@@ -136,7 +150,9 @@ def test_every_rank_gets_the_results_of_one(ranks, alone, name):
             for output, value in wanted.items():
                 # Only a sum that is cut along its depth rounds in another way.
                 tolerance = 1e-5 * np.abs(value).max() if split == "tensor" and value.dtype.kind == "f" else 0
-                np.testing.assert_allclose(outputs[output], value, 0, tolerance, err_msg=f"{split} {output}", strict=True)
+                np.testing.assert_allclose(
+                    outputs[output], value, 0, tolerance, err_msg=f"{split} {output}", strict=True
+                )
 
 
 @needs_mpi
@@ -163,13 +179,15 @@ def test_a_rank_holds_only_its_own_weights(ranks, alone, name, split):
 @needs_mpi
 def test_what_cannot_be_divided_or_differs_is_refused_on_every_rank(ranks):
     for results in ranks:
-        assert f"the batch is fixed at 1, too few for a data split among {len(ranks)} ranks" in results["single", "data"]
+        assert (
+            f"the batch is fixed at 1, too few for a data split among {len(ranks)} ranks" in results["single", "data"]
+        )
         assert "needs a large constant matrix" in results["single", "tensor"]
         assert "can be cut into only 1" in results["single", "pipeline"]
         assert results["other weights"] == "ranks 0 and 1 have different models or weights"
         assert results["other splits"].startswith("ranks 0 and 1 have different options")
         assert results["other inputs"] == "ranks 0 and 1 have different inputs"
-        assert results["too large"].count("but the limit is 1.00 kB") == 3
+        assert results["too large"].count("but the limit is 1 kB") == 3
         np.testing.assert_equal(results["goes on"], ranks[0]["goes on"])
 
 
