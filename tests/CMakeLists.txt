@@ -35,3 +35,5 @@ tenon_tests(driver tenon_driver test_common)
 
 tenon_tests(gpu tenon_driver test_common)
 target_sources(gpu_tests PRIVATE driver/private_cache.cpp)
+
+tenon_tests(mlir tenon_driver test_common)

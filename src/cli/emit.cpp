@@ -13,8 +13,8 @@ struct Format {
 };
 
 constexpr Format kFormats[] = {
-    {"ir", Stage::ir},        {"kernel", Stage::kernel}, {"llvm", Stage::llvm},
-    {"asm", Stage::assembly}, {"dot", Stage::dot},       {"svg", Stage::svg},
+    {"ir", Stage::ir},   {"kernel", Stage::kernel}, {"llvm", Stage::llvm}, {"asm", Stage::assembly},
+    {"dot", Stage::dot}, {"svg", Stage::svg},       {"mlir", Stage::mlir},
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "driver/device/gpu.h"
 #include "driver/device/gpu_executable.h"
+#include "driver/mlir_backend.h"
 #include "driver/native_executable.h"
 #include "opt/gpu_passes.h"
 #include "opt/passes.h"
@@ -61,10 +62,27 @@ constexpr Pass kGpuPasses[] = {
     {"dead-code", eliminate_dead_code},
 };
 
+/// MLIR takes those of the CPU's passes that leave products and convolutions as plain contractions.
+constexpr Pass kMlirPasses[] = {
+    {"fold", fold_constants},
+    {"sink", sink_constants},
+    {"canonicalize", canonicalize},
+    {"cse", eliminate_common_subexpressions},
+    {"fold-scales", fold_scales},
+    {"decompose", decompose},
+    {"canonicalize", canonicalize},
+    {"layout", choose_layouts},
+    {"fold", fold_constants},
+    {"cse", eliminate_common_subexpressions},
+    {"bf16", use_bf16_products, "bf16"},
+    {"dead-code", eliminate_dead_code},
+};
+
 // The interpreter runs no pass, but shows the graph under each one's name.
 constexpr Backend kBackends[] = {
     {"cpu", kCpuPasses, Fusion::full, load_native},
     {"reference", kCpuPasses, Fusion::interpreted, load_native},
+    {"mlir", kMlirPasses, Fusion::full, load_mlir},
     {"cuda", kGpuPasses, Fusion::gpu, load_on_gpu, &kCuda},
     {"vulkan", kGpuPasses, Fusion::gpu, load_on_gpu, &kVulkan},
 };

@@ -9,6 +9,7 @@
 #include "driver/backends.h"
 #include "driver/device/gpu.h"
 #include "driver/float_mode.h"
+#include "driver/native_executable.h"
 #include "ir/block.h"
 #include "ir/external.h"
 #include "ir/print.h"
@@ -270,7 +271,7 @@ void set_needs(Compilation& compilation, std::span<const KernelNeeds> needs) {
 Compilation compile_graph(const Graph& graph, const CompileOptions& options) {
   const DefaultFloatMode mode;
   Compilation result = plan_graph(graph, options);
-  if (backend_of(options).gpu != nullptr) return result;
+  if (backend_of(options).load != load_native) return result;
   const std::vector<const Call*> calls = distinct_calls(result);
   std::vector<KernelNeeds> needs(calls.size());
   result.kernels.resize(calls.size());

@@ -114,6 +114,7 @@ constexpr Check kChecks[] = {
     {"build riscv64", check_c_compiler, "riscv64"},
     {"emulate aarch64", check_emulator, "aarch64"},
     {"emulate riscv64", check_emulator, "riscv64"},
+    {"mlir", check_compiling, "mlir"},
     {"cuda compiler", check_gpu_compiler, "cuda"},
     {"cuda", check_gpu, "cuda"},
     {"vulkan compiler", check_gpu_compiler, "vulkan"},

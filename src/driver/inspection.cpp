@@ -4,8 +4,10 @@
 #include "driver/drafts.h"
 #include "driver/drawing.h"
 #include "driver/library/loaded.h"
+#include "driver/mlir_backend.h"
 #include "driver/model.h"
 #include "ir/print.h"
+#include "support/error.h"
 
 namespace tenon {
 namespace {
@@ -33,12 +35,14 @@ PlanSummary plan_model(Blueprint blueprint, const CompileOptions& options) {
 }
 
 std::string emit_text(Blueprint blueprint, const CompileOptions& options, Stage stage) {
+  if (stage == Stage::mlir) return emit_mlir(std::move(blueprint), options);
   const Compilation compilation = compile_first(blueprint, options);
   if (stage == Stage::ir) return print(*compilation.schedule.graph);
   if (stage == Stage::dot || stage == Stage::svg) {
     const Diagram diagram = diagram_of(compilation, plan_of(compilation, blueprint, options));
     return stage == Stage::dot ? draw_dot(diagram) : draw_svg(diagram);
   }
+  if (options.backend == "mlir") fail("the kernels of the mlir back end are shown by 'tenon emit mlir'");
   const cpu::CodeForm form = stage == Stage::llvm ? cpu::CodeForm::llvm_ir : cpu::CodeForm::assembly;
   std::string text;
   for (size_t number = 0; number < compilation.kernels.size(); ++number) {

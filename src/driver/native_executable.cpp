@@ -20,7 +20,7 @@ namespace {
 
 class NativeExecutable final : public Executable {
  public:
-  NativeExecutable(const Graph& graph, const CompileOptions& options, Commons& commons);
+  NativeExecutable(const Graph& graph, const CompileOptions& options, Commons& commons, KernelSource source);
 
   const PlanSummary& summary() const override { return *hosting_.summary; }
   std::vector<Tensor> run(std::span<const Tensor* const> inputs, const RunOptions& options) const override;
@@ -36,15 +36,16 @@ class NativeExecutable final : public Executable {
   std::unique_ptr<Specializer> specializer_;  ///< Null if no shape can get kernels of its own.
 };
 
-NativeExecutable::NativeExecutable(const Graph& graph, const CompileOptions& options, Commons& commons) {
+NativeExecutable::NativeExecutable(const Graph& graph, const CompileOptions& options, Commons& commons,
+                                   KernelSource source) {
   const DefaultFloatMode mode;
   if (options.traceable) tracer_.emplace(graph);
   Compilation compilation = plan_graph(tracer_ ? tracer_->graph() : graph, options);
-  if (options.backend == "cpu" && !cpu::runs_here(compilation.target))
+  if (options.backend != "reference" && !cpu::runs_here(compilation.target))
     fail("this processor cannot run code for {}; 'tenon build' makes a library or a program for one that can",
          compilation.target.name);
-  const KernelCode code = kernel_code(distinct_calls(compilation), compilation.target, cache_of(options),
-                                      compilation.threads, compilation.timings);
+  const KernelCode code = source(distinct_calls(compilation), compilation.target, cache_of(options),
+                                 compilation.threads, compilation.timings);
   commons.costs.compiled += code.compiled;
   set_needs(compilation, code.needs);
   timed(compilation.timings, "link", [&] { code_.emplace(code.objects); });
@@ -72,7 +73,12 @@ std::vector<Tensor> NativeExecutable::run(std::span<const Tensor* const> inputs,
 }  // namespace
 
 std::unique_ptr<Executable> load_native(const Graph& graph, const CompileOptions& options, Commons& commons) {
-  return std::make_unique<NativeExecutable>(graph, options, commons);
+  return load_with_kernels(graph, options, commons, kernel_code);
+}
+
+std::unique_ptr<Executable> load_with_kernels(const Graph& graph, const CompileOptions& options, Commons& commons,
+                                              KernelSource source) {
+  return std::make_unique<NativeExecutable>(graph, options, commons, source);
 }
 
 }  // namespace tenon

@@ -1,11 +1,11 @@
 // The system's C compiler, which compiles a library's runtime and links it.
 #pragma once
 
-#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
 
+#include "driver/workshop.h"
 #include "ir/target.h"
 
 namespace tenon::library {
@@ -18,23 +18,14 @@ class Toolchain {
   explicit Toolchain(const Target& target);
 
   /// The path of a file in the folder.
-  std::string path(std::string_view name) const { return folder_.path / name; }
+  std::string path(std::string_view name) const { return workshop_.path(name); }
   /// Writes a file there, and gives its path.
-  std::string write(std::string_view name, std::string_view content) const;
+  std::string write(std::string_view name, std::string_view content) const { return workshop_.write(name, content); }
   /// What the compiler prints for these arguments. Throws an `Error` with that if it fails.
   std::string run(const std::vector<std::string>& arguments) const;
 
  private:
-  struct Folder {
-    Folder();
-    Folder(const Folder&) = delete;
-    Folder& operator=(const Folder&) = delete;
-    ~Folder();
-
-    std::filesystem::path path;
-  };
-
-  Folder folder_;
+  Workshop workshop_;
   std::vector<std::string> command_;
   std::string advice_;
 };

@@ -54,7 +54,8 @@ LoadedCode::LoadedCode(const std::vector<ObjectCode>& objects) {
   orc::JITDylib& library = linker_->session.createBareJITDylib("kernels");
   require(library.define(orc::absoluteSymbols(library_functions(linker_->session))));
   for (const ObjectCode& object : objects) {
-    require(linker_->layer.add(library, llvm::MemoryBuffer::getMemBufferCopy(object.bytes, object.name)));
+    if (!object.bytes.empty())
+      require(linker_->layer.add(library, llvm::MemoryBuffer::getMemBufferCopy(object.bytes, object.name)));
     kernels_.push_back(require(linker_->session.lookup({&library}, object.name)).toPtr<runtime::KernelFunction>());
   }
 }

@@ -12,7 +12,7 @@ namespace tenon::cpu {
 /// An object file and the name of the kernel in it.
 struct ObjectCode {
   std::string name;
-  std::string bytes;
+  std::string bytes;  ///< Empty if an earlier object holds the kernel.
 };
 
 /// Executable kernels, for as long as the object lives.
