@@ -23,6 +23,7 @@ target_link_libraries(test_common PUBLIC tenon_reference)
 
 tenon_tests(ir tenon_ir)
 tenon_tests(ops test_common)
+tenon_tests(autodiff tenon_autodiff test_common)
 
 tenon_tests(formats tenon_formats)
 

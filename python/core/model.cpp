@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "autodiff/blueprint.h"
 #include "core/arrays.h"
 #include "core/device_arrays.h"
 #include "core/ports.h"
@@ -192,6 +193,12 @@ void bind_compile(nb::module_& module) {
   const nb::class_<Blueprint> blueprint(module, "Blueprint", "A model that has been read. Compiling uses it up.");
   module.def("load_file", load_file, "path"_a, "program"_a);
   module.def("load_bytes", load_bytes, "onnx"_a, "program"_a);
+  module.def(
+      "differentiate",
+      [](Blueprint& model, const std::string& of, const std::vector<std::string>& names, bool is_weighted) {
+        return differentiate(std::move(model), {of, names, is_weighted});
+      },
+      "model"_a, "of"_a, "names"_a, "is_weighted"_a);
   module.def("compile", compile, "model"_a, "options"_a, "split"_a.none() = nb::none());
 }
 

@@ -5,6 +5,7 @@ outputs = model.run({"input_ids": ids})
 """
 
 import contextlib
+import dataclasses
 import functools
 import importlib.util
 import itertools
@@ -12,7 +13,7 @@ import os
 import sys
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 from tenon import _core, distributed
 from tenon._core import DeviceArray, Error, Model, Port, Size, Stats, StopFlag, __version__
@@ -51,12 +52,13 @@ __all__ = [
     "distributed",
     "expr",
     "generate",
+    "grad",
     "train",
 ]
 
 
 def compile(
-    model: "_Source",
+    model: "_Source | _Differentiated",
     *,
     threads: int | None = None,
     backend: str = "cpu",
@@ -173,6 +175,32 @@ def build(
     return [Path(os.fsdecode(file)) for file in written]
 
 
+@dataclasses.dataclass(frozen=True)
+class _Differentiated:
+    model: "_Source"
+    of: str
+    names: list[str]
+    is_weighted: bool
+
+
+def grad(
+    model: "_Source", of: str | None = None, wrt: str | Iterable[str] = (), *, weighted: bool = False, **options: Any
+) -> Model:
+    """Compiles a model that also gives gradients, each as an output named "NAME.grad".
+
+    Args:
+        model: As for `compile`.
+        of: The output to differentiate, if there are several. Its elements are summed.
+        wrt: Names of inputs, weights or inner values. By default, the inputs of floats that have no default.
+        weighted: Adds an input "OF.grad" with a weight for each element of that sum: a vector-Jacobian product.
+        options: Those of `compile`.
+
+    Raises:
+        Error: As for `compile`; or a name is unknown, or a node on the way has no gradient.
+    """
+    return compile(_Differentiated(model, of or "", _names(wrt), bool(weighted)), **options)
+
+
 def expr(
     formula: str,
     /,
@@ -213,7 +241,9 @@ def _compile_formula(
     return _core.Formula(formula.encode(errors="backslashreplace"), inputs, options)
 
 
-def _load(model: "_Source", program: _core.ProgramOptions) -> _core.Blueprint:
+def _load(model: "_Source | _Differentiated", program: _core.ProgramOptions) -> _core.Blueprint:
+    if isinstance(model, _Differentiated):
+        return _core.differentiate(_load(model.model, program), model.of, model.names, model.is_weighted)
     if isinstance(model, bytes | bytearray | memoryview):
         return _core.load_bytes(bytes(model), program)
     if isinstance(model, _core.Blueprint):

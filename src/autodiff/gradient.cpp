@@ -21,9 +21,10 @@ class PlacedError : public Error {
   using Error::Error;
 };
 
+bool is_padded(Value term) { return term.node().op == Op::pad && term.node().scalar.bits == 0; }
+
 /// If the terms are zeros around parts that lie side by side along one axis and fill it, those parts joined.
 std::optional<Value> joined_parts(Values terms) {
-  const auto is_padded = [](Value term) { return term.node().op == Op::pad && term.node().scalar.bits == 0; };
   if (terms.size() < 2 || !std::ranges::all_of(terms, is_padded)) return std::nullopt;
   const Shape shape = terms[0].shape();
   const int64_t axis = std::ranges::mismatch(shape, terms[0].operand().shape()).in1 - shape.begin();
@@ -61,7 +62,12 @@ class Sweep final : public Backward {
   }
 
   bool wants(Value x) const override { return is_active(x.id); }
-  void add(Value x, Value gradient) override { entry(x.id).terms.push_back(with_shape(gradient, x.shape())); }
+  void add(Value x, Value gradient) override {
+    Values& terms = entry(x.id).terms;
+    terms.push_back(with_shape(gradient, x.shape()));
+    // Adding at once lets the terms go. Only those that may be parts of one whole wait.
+    if (!is_padded(terms.back())) total(x);
+  }
   Value saved(Value x) override { return copier_(x); }
 
   void run() {
@@ -113,7 +119,8 @@ class Sweep final : public Backward {
   void visit(Value y) {
     const Node& node = y.node();
     if (node.control) return visit_control(y);
-    if (is_complex(y.dtype())) fail("gradients do not pass through complex numbers");
+    if (is_complex(y.dtype()) || (node.op == Op::map && is_complex(y.operand().dtype())))
+      fail("gradients do not pass through complex numbers");
     const Value g = *total(y);
     if (!follows_active(node)) return;
     switch (node.op) {

@@ -37,8 +37,7 @@ std::optional<Value> map_gradient(Backward& backward, Value y, Value g, size_t p
     case Function::pow:
       if (is_first) return g * where(is_equal(x(1), 0), 0, x(1) * pow(x(0), x(1) - 1));
       return g * where(is_equal(x(0), 0), 0, result() * log(x(0)));
-    case Function::real:
-    case Function::imaginary: fail("gradients do not pass through complex numbers");
+
     default: return std::nullopt;  // Roundings and bits are flat.
   }
 }

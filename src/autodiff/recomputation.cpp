@@ -13,6 +13,11 @@ bool is_cheap(const Node& node) {
   return node.op == Op::map || node.is(Composite::layer_norm) || node.is(Composite::rms_norm);
 }
 
+/// Whether the node marks a result of the nodes that one hint covers.
+bool ends_stretch(const Graph& graph, const Node& node) {
+  return node.op == Op::reshape && hints_of(node.origin).recompute && graph.operand(node).shape() == node.shape();
+}
+
 /// For each node that `ys` depend on, whether only maps read it.
 std::map<NodeId, bool> read_by_maps(const Values& ys, NodeId first) {
   const Graph& graph = *ys[0].graph;
@@ -32,12 +37,19 @@ std::map<NodeId, bool> read_by_maps(const Values& ys, NodeId first) {
 std::set<NodeId> recomputed_nodes(const Values& ys, NodeId first) {
   const Graph& graph = *ys[0].graph;
   std::set<NodeId> recomputed;
+  std::set<NodeId> checkpoints;
   std::map<NodeId, std::set<NodeId>> sources;  // What is kept in place of a node.
-  for (const auto& [id, is_inner] : read_by_maps(ys, first)) {
+  const std::map<NodeId, bool> needed = read_by_maps(ys, first);
+  for (const auto& [id, is_inner] : needed) {
+    for (const NodeId operand : graph[id].operands) {
+      if (hints_of(graph[id].origin).recompute && ends_stretch(graph, graph[operand])) checkpoints.insert(operand);
+    }
+  }
+  for (const auto& [id, is_inner] : needed) {
     const Node& node = graph[id];
     const Hints& hints = hints_of(node.origin);
-    if (node.operands.empty() || node.control || node.op == Op::result || node.op == Op::external || hints.preserve)
-      continue;
+    if (node.operands.empty() || node.control || node.op == Op::result || node.op == Op::external) continue;
+    if (hints.preserve || checkpoints.contains(id)) continue;
     if (hints.recompute || (node.is_view() && recomputed.contains(node.operands[0]))) recomputed.insert(id);
     if (!is_inner || !(is_cheap(node) || node.op == Op::reshape)) continue;
     std::set<NodeId> kept;

@@ -65,6 +65,7 @@ void add_step(Table& table, size_t number, const StepSummary& step) {
     table.add({"", "", "",
                fmt::format("  transfers {} to the CPU and {} back", amount(step.bytes_to_host, "B"),
                            amount(step.bytes_to_device, "B"))});
+  if (!step.notes.empty()) table.add({"", "", "", "  " + join(step.notes, ", ")});
   if (step.sources.empty()) return;
   const std::string others = step.sources.size() > 1 ? fmt::format(" and {} more", step.sources.size() - 1) : "";
   table.add({"", "", "", fmt::format("  from {}{}", step.sources[0], others)});
@@ -134,6 +135,7 @@ Json step_json(const StepSummary& step) {
           {"generator", step.generator},
           {"operations", step.operations},
           {"sources", step.sources},
+          {"notes", step.notes},
           {"results", results},
           {"placement", step.placement},
           {"layout", step.layout},
@@ -147,7 +149,8 @@ Json step_json(const StepSummary& step) {
 
 Repetition repetition_at(std::span<const StepSummary> steps) {
   const auto alike = [](const StepSummary& left, const StepSummary& right) {
-    return left.kernel == right.kernel && left.operations == right.operations && left.results == right.results;
+    return left.kernel == right.kernel && left.operations == right.operations && left.results == right.results &&
+           left.notes == right.notes;
   };
   Repetition best;
   for (size_t period = 1; period <= std::min(kLongestPeriod, steps.size() / 2); ++period) {

@@ -45,12 +45,29 @@ std::vector<std::string> operations_of(const Node& node) {
   return node.external && node.external->operations ? *node.external->operations : std::vector{name_of(node)};
 }
 
+std::vector<std::string> notes_of(const Graph& graph) {
+  std::vector<std::string> notes;
+  const auto add = [&](bool holds, const std::string& note) {
+    if (holds && std::ranges::count(notes, note) == 0) notes.push_back(note);
+  };
+  for (int32_t index = 0; index < graph.size(); ++index) {
+    if (graph[{index}].op == Op::input) continue;
+    const Hints& hints = hints_of(graph[{index}].origin);
+    add(hints.replica > 0, "backward");
+    add(hints.recompute && hints.replica > 0, "recomputed");
+    add(hints.no_grad, "no gradient");
+    add(hints.preserve, "preserved");
+    for (const std::string& note : hints.notes) add(true, fmt::format("hint {:?}", note));
+  }
+  return notes;
+}
+
 StepSummary summarize_step(const MemoryPlan& memory, const Schedule& schedule, const Step& launch) {
   const Call& call = launch.call;
   const Graph& graph = call.unit.graph;
   StepSummary step{.kernel = launch.kernel, .generator = std::string(name_of(call.unit.generator))};
   const auto add_source = [&](const Node& node) {
-    if (node.origin && std::ranges::count(step.sources, node.origin->label) == 0)
+    if (node.origin && !node.origin->label.empty() && std::ranges::count(step.sources, node.origin->label) == 0)
       step.sources.push_back(node.origin->label);
   };
   const Node& anchor = graph[call.unit.anchor];
@@ -74,7 +91,11 @@ StepSummary summarize_step(const MemoryPlan& memory, const Schedule& schedule, c
     step.bytes = step.bytes + (writes_a_part ? in_model_terms(call, bytes_of(graph.operand(anchor, 1)))
                                              : bytes_of((*schedule.graph)[result]));
   }
-  step.placement = describe(memory.placements[schedule.buffers.at(call.results[0])]);
+  const int32_t buffer = schedule.buffers.at(call.results[0]);
+  step.placement = describe(memory.placements[buffer]);
+  step.notes = notes_of(graph);
+  if (std::ranges::any_of(call.arguments, [&](NodeId id) { return schedule.buffers.at(id) == buffer; }))
+    step.notes.emplace_back("in place");
   return step;
 }
 

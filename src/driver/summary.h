@@ -14,6 +14,7 @@ struct StepSummary {
   std::string generator;                ///< "loops", "contraction", "attention" or "interpreter".
   std::vector<std::string> operations;  ///< What was fused into it, in order, leaving out views.
   std::vector<std::string> sources;     ///< The labels of the model's nodes that it computes; the main one is first.
+  std::vector<std::string> notes;       ///< What the hints on those nodes say.
   std::vector<Type> results;
   std::string placement;       ///< Where its result lies: "output N", "arena slot N" or "cell N".
   std::string layout;          ///< The order of the first result's axes in memory, such as "NHWC".

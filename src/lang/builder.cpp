@@ -30,6 +30,7 @@ void Builder::locate(Span place) {
   if (drafts_.empty() || drafts_.back().source.use_count() > 2) drafts_.push_back({std::make_shared<Source>()});
   drafts_.back().place = place;
   drafts_.back().trail = trail_;
+  drafts_.back().source->hints = hints;
   graph.current_origin = drafts_.back().source;
 }
 
@@ -155,10 +156,22 @@ bool Builder::varies(Value x) {
 
 void Builder::spell_out(const Draft& draft) const {
   const Span place = draft.place;
-  *draft.source = {label(place.file->name(), place), place.file->excerpt(place, {})};
+  draft.source->label = label(place.file->name(), place);
+  draft.source->context = place.file->excerpt(place, {});
   for (const auto& [site, message] : calls_from(draft.trail)) {
     draft.source->context += fmt::format("\n{}: note: {}", label(site.file->name(), site), message);
   }
+}
+
+void Builder::spell_out_origins() {
+  for (const Draft& draft : std::span(drafts_).subspan(spelt_)) spell_out(draft);
+  spelt_ = std::max<size_t>(drafts_.size(), 1) - 1;
+}
+
+void Builder::hint_result(Value x, bool Hints::* hint) {
+  const auto is_its = [&](const Draft& draft) { return draft.source == x.node().origin; };
+  const auto draft = std::find_if(drafts_.rbegin(), drafts_.rend(), is_its);
+  if (draft != drafts_.rend()) draft->source->hints.*hint = true;
 }
 
 std::vector<Requirement> Builder::located_requirements() const {

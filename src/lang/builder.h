@@ -84,6 +84,10 @@ class Builder {
   /// Whether `x` depends on an input.
   bool varies(Value x);
 
+  /// Sets a hint on the operation that gave `x`.
+  void hint_result(Value x, bool Hints::* hint);
+  /// Writes the text of the origins so far, which whatever copies them needs.
+  void spell_out_origins();
   /// The requirements so far, with their origins spelt out.
   std::vector<Requirement> located_requirements() const;
   /// Spells out the origins of the nodes so far.
@@ -95,6 +99,7 @@ class Builder {
   Solver& solver;
   std::vector<Output> outputs;
   std::vector<State> states;
+  Hints hints;  ///< For the nodes at the places that follow.
   std::optional<Initialising> initialising;
   Rehearsal* rehearsal = nullptr;  ///< If the expansion is for training.
   std::string_view assigned;       ///< The name that the statement at hand assigns.
@@ -125,6 +130,7 @@ class Builder {
   std::vector<Step> steps_;
   int32_t trail_ = -1;  ///< The innermost of `steps_`.
   std::vector<Draft> drafts_;
+  size_t spelt_ = 0;                                ///< Of the drafts, those whose text is final.
   size_t solved_ = 0;                               ///< Requirements that the solver has seen.
   std::set<std::pair<uint64_t, uint64_t>> agreed_;  ///< So that no requirement is repeated with its sides swapped.
   std::map<NodeId, Binding> bound_;

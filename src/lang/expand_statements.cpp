@@ -6,6 +6,7 @@
 #include "lang/states.h"
 #include "lang/stored_weights.h"
 #include "ops/elementwise.h"
+#include "ops/hints.h"
 #include "ops/movement.h"
 #include "ops/schemes.h"
 #include "support/error.h"
@@ -61,19 +62,41 @@ Object Expander::run(const Statement& statement) {
   return None();
 }
 
+Object Expander::evaluate_hinted(const Statement& statement) {
+  Hints hints = builder.hints;
+  std::vector<bool Hints::*> on_result;
+  for (auto hint = statement.hints.begin(); hint != statement.hints.end(); ++hint) {
+    hints.no_grad |= hint->text == "no_grad";
+    hints.recompute |= hint->text == "recompute";
+    if (hint->text == "preserve") on_result.push_back(&Hints::preserve);
+    if (hint->text == "in_place") on_result.push_back(&Hints::in_place);
+    if (hint->text == "hint") hints.notes.push_back((++hint)->text);
+  }
+  const Scoped hinted(builder.hints, hints);
+  const Object result = evaluate(statement.value);
+  const auto finish = [&](const Object& item) -> Object {
+    const Value* x = item.get<Value>();
+    if (x == nullptr) return item;
+    for (const auto hint : on_result) builder.hint_result(*x, hint);
+    builder.locate(syntax(statement.value).span);
+    // Gradients must see where the statement ends, even if it only gives an older value a new name.
+    return (hints.no_grad || hints.recompute) && is_float(x->dtype()) ? marked(*x) : *x;
+  };
+  if (!result.is<List>()) return finish(result);
+  std::vector<Object> items;
+  for (const Object& item : result.get<List>()->items()) items.push_back(finish(item));
+  return List(std::move(items));
+}
+
 void Expander::assign(const Statement& statement) {
   const std::vector<Name>& targets = statement.targets;
-  for (const Name& hint : statement.hints) {
-    builder.locate(hint.span);
-    builder.defer("the hint @" + hint.text);
-  }
   const Span place = syntax(statement.value).span;
   const Object value = guard(place, [&]() -> Object {
     if (statement.broken) return Poison();
     const PathStep step(path_, targets[0].text);
     const Scoped<std::string_view> naming(builder.assigned,
                                           frame_->declaration == nullptr ? targets[0].text : std::string_view());
-    Object result = evaluate(statement.value);
+    Object result = statement.hints.empty() ? evaluate(statement.value) : evaluate_hinted(statement);
     if (statement.type.valid()) return conform(statement.type, result, targets[0].text, place);
     if (targets.size() == 1 || result.is<Poison>()) return result;
     const List* list = result.get<List>();
@@ -125,6 +148,7 @@ Object Expander::initialise(const Statement& statement) {
                                                  : stored_as(value, *scheme);
   }
   parameters[position].node = value.id;
+  builder.graph.names.push_back({name, value.id});
   if (builder.rehearsal != nullptr) builder.rehearsal->parameter_nodes.insert(value.id);
   return value;
 }

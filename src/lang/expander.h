@@ -108,6 +108,8 @@ class Expander {
   Object run_statements(const Block& block);
   Object run(const Statement& statement);
   void assign(const Statement& statement);
+  /// The value of an assignment, with its hints on the nodes that compute it.
+  Object evaluate_hinted(const Statement& statement);
   Object initialise(const Statement& statement);
   Value parameter_value(const Statement& statement, const Type& type, const std::string& name);
   Value initial_value(const Statement& statement, const Type& type, const std::string& name);

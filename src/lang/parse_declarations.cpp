@@ -207,13 +207,13 @@ Statement Parser::parse_statement() {
 std::vector<Name> Parser::parse_hints() {
   std::vector<Name> hints;
   while (accept("@")) {
-    const Name& hint = hints.emplace_back(parse_name("a hint"));
+    const Name hint = hints.emplace_back(parse_name("a hint"));
     if (std::ranges::count(kHints, hint.text) == 0) {
       throw error_at(hint.span, "unknown hint '@{}'", hint.text).detail(suggestion(hint.text, kHints));
     }
     if (hint.text == "hint") {
       require("(");
-      parse_string("the hint's text in quotes");
+      hints.push_back(parse_string("the hint's text in quotes"));
       require(")");
     }
     if (peek().kind == TokenKind::end || peek().is("}") || starts_declaration(peek(), peek(1))) {

@@ -65,8 +65,8 @@ struct Statement {
   std::vector<Name> targets;
   ExpressionId type;
   ExpressionId value;
-  ExpressionId message;  ///< Of an assertion.
-  std::vector<Name> hints;
+  ExpressionId message;     ///< Of an assertion.
+  std::vector<Name> hints;  ///< Each `hint` is followed by its text.
   bool frozen = false;
   bool broken = false;  ///< Its kind and targets are guesses.
 };

@@ -7,6 +7,7 @@
 #include "onnx/importer.h"
 #include "onnx/inputs.h"
 #include "onnx/plain_sizes.h"
+#include "ops/hints.h"
 #include "support/error.h"
 
 namespace tenon::onnx {
@@ -61,6 +62,7 @@ class Drafter {
     }
     for (size_t position = 0; position < result_.inputs.size(); ++position) add_input(position);
     importer_.define_initializers(main_, scope_);
+    for (const TensorProto& initializer : main_.initializers) name_weight(initializer.name);
     const std::vector<const NodeProto*> waiting = import_head();
     if (waiting.empty()) {
       if (open != result_.inputs.end()) require_declared_strings();
@@ -223,6 +225,17 @@ class Drafter {
       result_.first.counts.push_back(datum.index() == 0 ? kAbsent : static_cast<int>(items.size()));
       for (size_t item = 0; item < items.size(); ++item) graph_.add_output(item_name(port, item), items[item].id);
     }
+  }
+
+  /// Hides the weight's value from the importer, which folds small floats, if it must not be relied on.
+  void name_weight(std::string_view name) {
+    Value* weight = std::get_if<Value>(&scope_.values.at(name));
+    if (weight == nullptr || weight->node().op == Op::input || !is_float(weight->dtype())) return;
+    if (facts_.replaced.contains(std::string(name))) {
+      const Hinted hinted(graph_, {.preserve = true});
+      *weight = marked(*weight);
+    }
+    graph_.names.push_back({std::string(name), weight->id});
   }
 
   void name_values() {

@@ -148,6 +148,7 @@ void Importer::define_initializers(const GraphProto& body, Scope& scope) {
         }
         // A float may be a weight, whose value must stay out of the code.
         const Value value = storage_.constant(graph_, initializer);
+
         scope.values[initializer.name] = is_float(value.dtype()) ? value : knowledge_.known().settle(value);
       } catch (const Error& error) {
         throw Malformed(error.what());

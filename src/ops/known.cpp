@@ -131,7 +131,7 @@ bool Known::is_opaque(NodeId id) {
 
 bool Known::hides_everything(const Node& node) const {
   const auto opaque = [&](NodeId operand) -> bool { return opaque_[operand.index]; };
-  if (is_complex(node.type.dtype)) return true;
+  if (is_complex(node.type.dtype) || hints_of(node.origin).preserve) return true;
   switch (node.op) {
     case Op::input: {
       const std::optional<Tensor>& value = graph_.inputs()[node.integers[0]].default_value;

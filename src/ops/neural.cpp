@@ -5,6 +5,7 @@
 
 #include "ops/composite.h"
 #include "ops/elementwise.h"
+#include "ops/hints.h"
 #include "ops/movement.h"
 #include "ops/reduction.h"
 #include "support/error.h"
@@ -52,7 +53,7 @@ Value softmax(Value x, int64_t axis) {
 Value log_softmax(Value x, int64_t axis) {
   const Along along{{axis}, true};
   const Value wide = widen(x);
-  const Value shifted = wide - reduce(Function::max, wide, along);
+  const Value shifted = wide - detach(reduce(Function::max, wide, along));
   return cast(shifted - log(sum(map(Function::softmax_exp, {shifted}), along)), x.dtype());
 }
 

@@ -52,7 +52,8 @@ Value log1p(Value x) {
 }
 
 Value softplus(Value x) {
-  return widened(x, [](Value x) { return maximum(x, 0) + log1p(exp(-abs(x))); });
+  // With max and abs, the slope at 0 would be 0.
+  return widened(x, [](Value x) { return where(x <= 0, 0, x) + log1p(exp(where(x <= 0, x, -x))); });
 }
 
 Value tan(Value x) {

@@ -21,7 +21,7 @@ bool pads_in_place(const Graph& graph, const Node& node) {
 }  // namespace
 
 std::vector<NodeId> find_epilogue(const Graph& graph, const std::vector<std::vector<NodeId>>& users, NodeId anchor,
-                                  const std::vector<bool>& stored, const std::vector<bool>& taken) {
+                                  NodeId end, const std::vector<bool>& stored, const std::vector<bool>& taken) {
   // Attention's heads are merged next, which costs nothing if they are stored that way. Other views are left to
   // readers.
   const bool ends_in_transpose = graph[anchor].is(Composite::attention);
@@ -31,7 +31,7 @@ std::vector<NodeId> find_epilogue(const Graph& graph, const std::vector<std::vec
   std::set<NodeId> waiting;
   while (!stored[run.back().index] && run.size() < kLongestEpilogue) {
     waiting.insert(users[run.back().index].begin(), users[run.back().index].end());
-    if (waiting.empty()) break;
+    if (waiting.empty() || !(*waiting.begin() < end)) break;
     const NodeId next = waiting.extract(waiting.begin()).value();
     const Node& node = graph[next];
     const bool sole_exit = waiting.empty();

@@ -36,6 +36,8 @@ constexpr int kCheapTable = 6;
 /// reduction along short rows would also leave most of its lanes empty.
 constexpr int64_t kLongestNested = 48;
 constexpr int64_t kLongestBeforeRows = 16;
+/// The most products that a sum waits for, to be fused with what follows it.
+constexpr int kMostProductsPassed = 4;
 
 /// One way in which a kernel reads a value.
 struct Use {
@@ -109,9 +111,21 @@ class Fuser {
       if (node.op == Op::result || is_communication(node)) stored_[index] = true;
       for (size_t position = 0; needs_memory(node) && position < node.operands.size(); ++position)
         stored_[storage_of(graph_, node.operands[position]).index] = true;
-      if (node.is(Composite::packed_contract)) stored_[node.operands[1].index] = true;
+      if (node.is(Composite::packed_contract)) {
+        stored_[node.operands[1].index] = true;
+        products_.push_back(index);
+      }
       if (node.op == Op::scan || node.op == Op::scatter || node.op == Op::sort) stored_[index] = true;
+      if (hints_of(node.origin).preserve) preserve({index});
     }
+  }
+
+  /// Stores the node, or what it is a view of, if it is the result of its operation and not a step inside it.
+  void preserve(NodeId id) {
+    const auto is_alike = [&](NodeId other) { return graph_[other].origin == graph_[id].origin; };
+    if (std::ranges::all_of(users_[id.index], is_alike)) return;
+    while (graph_[id].is_view() && is_alike(graph_[id].operands[0])) id = graph_[id].operands[0];
+    stored_[id.index] = true;
   }
 
   /// Finds the values that are made only of repeated or generated elements, and what an element of each costs.
@@ -167,6 +181,13 @@ class Fuser {
            std::ranges::all_of(uses_[id.index], multiplies);
   }
 
+  /// The first node that is too far on to be fused with the sum `id`. Putting a sum off keeps its operands in memory,
+  /// which for the gradient of weights would be all of a backward pass's.
+  NodeId horizon(NodeId id) const {
+    const auto next = std::ranges::upper_bound(products_, id.index);
+    return {products_.end() - next > kMostProductsPassed ? next[kMostProductsPassed] : graph_.size()};
+  }
+
   void claim_epilogue(NodeId id) {
     const Generator generator = generator_of(graph_[id]);
     if (generator == Generator::loops || generator >= Generator::interpreter || in_epilogue_[id.index]) return;
@@ -174,7 +195,7 @@ class Fuser {
       for (const NodeId stage : joined_stages(graph_, users_, id)) in_epilogue_[stage.index] = true;
     }
     const std::vector<NodeId> run =
-        fusing_ ? find_epilogue(graph_, users_, id, stored_, in_epilogue_) : std::vector{id};
+        fusing_ ? find_epilogue(graph_, users_, id, horizon(id), stored_, in_epilogue_) : std::vector{id};
     for (const NodeId member : run) in_epilogue_[member.index] = true;
     for (const NodeId member : joined_sibling(graph_, users_, run, stored_, in_epilogue_))
       in_epilogue_[member.index] = true;
@@ -201,12 +222,17 @@ class Fuser {
     if (node.is_view()) {
       // Reading across rows is slow, so it is done only once.
       const bool crosses_rows = node.op == Op::transpose && node.integers.back() != node.type.rank() - 1;
-      return !crosses_rows ||
-             std::ranges::none_of(uses, [](const Use& use) { return (use.repeated || use.staged) && !use.any_order; });
+      const auto reads_again = [&](const Use& use) {
+        const Node& anchor = graph_[groups_[use.group].anchor];
+        const bool any_order = use.any_order || (!for_gpu_ && reads_columns(graph_, anchor) && anchor.operands[0] == id);
+        return (use.repeated || use.staged) && !any_order;
+      };
+      return !crosses_rows || std::ranges::none_of(uses, reads_again);
     }
     if (!fusing_ || uses.size() > 1 || uses[0].repeated) return false;
     if (uses[0].staged && !suits_prologue(id, uses[0])) return false;
     if (node.op != Op::reduce && node.op != Op::contract) return true;
+    if (!(groups_[uses[0].group].results[0] < horizon(id))) return false;
     if (node.op == Op::reduce && !node.strict && !is_row_reduction(node) &&
         at_most(graph_.operand(node).shape()[node.axis()], uses[0].longest_reduction) != Truth::yes)
       return false;
@@ -270,7 +296,7 @@ class Fuser {
       const bool is_shared = node.op == Op::broadcast && use.heads > 1 &&
                              product(node.shape()) == product(graph_.operand(node).shape()) * use.heads;
       if (is_shared) use.heads = 1;
-      use.repeated |= !is_shared && repeats_operand(node, position);
+      use.repeated |= !is_shared && (repeats_operand(node, position) || reads_columns(graph_, node));
       if (for_gpu_ && generator_of(node) == Generator::contraction) {
         // Each of a GPU's many narrow tiles would compute a prologue again.
         use.repeated = true;
@@ -310,6 +336,7 @@ class Fuser {
   std::vector<bool> stored_;
   std::vector<bool> in_epilogue_;
   std::vector<NodeId> anchor_of_;
+  std::vector<int32_t> products_;
   std::vector<int> expansion_cost_;
   std::vector<bool> is_cheap_prologue_;
   std::vector<std::vector<Use>> uses_;

@@ -8,6 +8,7 @@
 #include "ir/external.h"
 #include "ir/print.h"
 #include "ir/state.h"
+#include "plan/in_place.h"
 #include "plan/state.h"
 
 namespace tenon {
@@ -111,6 +112,8 @@ class Planner {
     for (const Output& output : schedule.graph->outputs())
       last_reader[storage_of(*schedule.graph, output.node)] = nullptr;
     std::set<NodeId> own;
+    std::map<NodeId, NodeId> overwritten;
+    if (reuse_ == Reuse::yes) overwritten = overwritten_values(schedule);
     for (Step& step : schedule.steps) {
       for (const NodeId id : step.call.results) {
         if (step.call.unit.in_place) schedule.buffers[id] = schedule.buffers.at((*schedule.graph)[id].operands[0]);
@@ -120,6 +123,12 @@ class Planner {
           last_reader.emplace(id, &step);
         }
         if (schedule.buffers.contains(id)) continue;
+        if (const auto old = overwritten.find(id); old != overwritten.end()) {
+          schedule.buffers[id] = schedule.buffers.at(old->second);
+          if (own.erase(old->second) > 0) own.insert(id);
+          last_reader.emplace(id, &step);
+          continue;
+        }
         const Size bytes = bytes_of((*schedule.graph)[id]);
         const bool is_late = in_block || step.control.valid() || depends_on_data(bytes);
         schedule.buffers[id] = is_late ? take_cell(bytes) : add({runtime::kInArena, arena_.take(bytes), 0, bytes});

@@ -25,6 +25,14 @@ bool repeats_operand(const Node& node, size_t position) {
   return node.op == Op::broadcast || node.op == Op::contract || node.op == Op::gather || node.op == Op::external;
 }
 
+bool reads_columns(const Graph& graph, const Node& node) {
+  if (!node.is(Composite::packed_contract)) return false;
+  const Node& left = graph.operand(node);
+  const int rank = left.type.rank();
+  return left.op == Op::transpose && left.type.dtype == DType::f32 && rank + 1 == graph.operand(node, 1).type.rank() &&
+         left.integers[rank - 2] == rank - 1;
+}
+
 std::vector<bool> cheap_prologues(const Graph& graph, const std::vector<std::vector<NodeId>>& users,
                                   const std::vector<bool>& stored) {
   std::vector<int> costs;

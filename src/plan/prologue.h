@@ -18,4 +18,8 @@ std::vector<bool> cheap_prologues(const Graph& graph, const std::vector<std::vec
 /// The two stages before `anchor`, if it is the last of a Winograd convolution that runs best as one kernel.
 std::vector<NodeId> joined_stages(const Graph& graph, const std::vector<std::vector<NodeId>>& users, NodeId anchor);
 
+/// Whether the node is a product of f32 whose left operand is a transposed matrix, as in the gradient of weights. It
+/// reads that where it lies.
+bool reads_columns(const Graph& graph, const Node& node);
+
 }  // namespace tenon

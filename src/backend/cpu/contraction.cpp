@@ -8,6 +8,7 @@
 #include "backend/cpu/tile.h"
 #include "kernel/epilogue.h"
 #include "ops/linear.h"
+#include "plan/prologue.h"
 
 namespace tenon::cpu {
 namespace {
@@ -25,6 +26,10 @@ constexpr int64_t kShallowSums = 7680;
 constexpr int64_t kFewWeights = 8192;
 /// Rows that lie in runs of fewer elements than this are copied first.
 constexpr int64_t kShortestRun = 8;
+
+/// The rows of a block that is copied a chunk at a time, in bands of `kPanelWidth`.
+constexpr int64_t kMostBandedRows = 96;
+constexpr int64_t kStepsAhead = 12;
 
 /// The most rows and columns of one task.
 struct Block {
@@ -45,6 +50,14 @@ Block block_for(const Size& depth, const Size& columns, int64_t tile_columns, bo
     return {columns.offset() <= tile_columns ? kMostRows : kShallowSums / width, width};
   }
   return {kMostRows, step};
+}
+
+/// As many columns as pay for the copy, in blocks of about one size.
+Block banded_block(const Size& columns, int64_t tile_columns) {
+  const int64_t step = std::lcm(tile_columns, kWidestTile);
+  const int64_t most = 6 * kWidestTile;
+  if (!columns.constant()) return {kMostBandedRows, 3 * kWidestTile};
+  return {kMostBandedRows, round_up(ceil_div(columns, ceil_div(columns, most)), step).offset()};
 }
 
 class ContractionGenerator {
@@ -72,14 +85,17 @@ class ContractionGenerator {
     const Size batches = product(batch_shape_);
     const Size rows = product(row_shape_);
     batch_ = Size::index("batch", batches);
-    run_ = longest_run();
+    is_banded_ = reads_columns(graph_, node_);
+    if (!is_banded_) run_ = longest_run();
     if (run_ && *run_ != depth_) chunk_size_ -= chunk_size_ % run_->offset();
-    const Block block = block_for(depth_, columns_, tile_columns_, run_.has_value());
+    Block block = block_for(depth_, columns_, tile_columns_, run_.has_value());
+    if (is_banded_) block = banded_block(columns_, tile_columns_);
     block_columns_ = block.columns;
     const Size column_blocks = ceil_div(columns_, block_columns_);
-    const Size block_rows = rows_per_task(rows, block.rows, batches * column_blocks);
+    const Size block_rows =
+        round_up(rows_per_task(rows, block.rows, batches * column_blocks), is_banded_ ? kPanelWidth : 1);
     sums_ = k_.scratch(node_.type.dtype, (block_rows + kShortTileRows) * block_columns_);
-    if (!run_) staged_ = k_.scratch(element_, block_rows * staged_stride() * word_);
+    if (!run_) staged_ = k_.scratch(element_, block_rows * (is_banded_ ? band_depth() : staged_stride() * word_));
 
     for_each_task(k_, unit_, {batches, ceil_div(rows, block_rows), column_blocks}, lanes_, [&](const Position& task) {
       batch_ = task[0];
@@ -93,7 +109,7 @@ class ContractionGenerator {
 
  private:
   void multiply_block() {
-    if (!run_) stage_rows();
+    if (!run_ && !is_banded_) stage_rows();
     if (!is_one_chunk()) clear_sums();
     // Where many rows are usual, a lone one can do with a short tile.
     several_ = row_shape_.size() > 2 ? 1 : min(row_span_.length - 1, 1);
@@ -103,6 +119,7 @@ class ContractionGenerator {
       chunk_ = chunk;
       depth_span_ = piece_of(depth_, chunk_size_, chunk);
       if (at_most(1, depth_) != Truth::yes) depth_span_.length = min(depth_span_.length, depth_);
+      if (is_banded_) stage_bands();
       k_.for_each(strips_, [&](const Size& strip) { multiply_strip(strip); });
     });
   }
@@ -174,12 +191,33 @@ class ContractionGenerator {
     });
   }
 
+  /// The steps that a band has room for. One more than a chunk keeps bands out of each other's sets of the cache.
+  Size band_depth() const { return min(depth_, chunk_size_) + 1; }
+  /// Where a row of the block starts in its band, whose steps are `kPanelWidth` apart.
+  Reg band_address(const Size& row) {
+    return k_.advance(staged_, floor_div(row, kPanelWidth) * band_depth() * kPanelWidth + mod(row, kPanelWidth));
+  }
+
+  /// Copies a chunk of the block, with rows along the lanes, as they lie.
+  void stage_bands() {
+    k_.for_each(depth_span_.length, [&](const Size& step) {
+      const Size source = k_.index(k_.value(depth_span_.start + step), depth_);
+      const Size ahead = k_.index(k_.value(source + kStepsAhead), depth_);
+      for_vectors(k_, row_span_, lanes_, [&](const Lanes& at) {
+        const Reg value = Body(k_, graph_, at).evaluate(node_.operands[0], position_of(at.position, source));
+        k_.store(k_.advance(band_address(at.position - row_span_.start), step * kPanelWidth), k_.splat(value, lanes_));
+        prefetch_sources(k_, graph_, node_.operands[0], position_of(at.position, ahead), ahead);
+      });
+    });
+  }
+
   bool has_several_runs() const { return run_ && *run_ != depth_; }
 
   Reg as_words(Reg address) { return word_ == 1 ? address : k_.reinterpret(address, DType::i32); }
 
   /// Where a row starts, or its chunk if it is one run.
   Reg row_address(const Size& row) {
+    if (is_banded_) return band_address(row);
     if (!run_) return k_.advance(as_words(staged_), row * staged_stride() + depth_span_.start);
     const Location start = *locate(row_span_.start + row, 0);
     return k_.advance(as_words(k_.buffer(start.input)),
@@ -203,6 +241,7 @@ class ContractionGenerator {
     tile.panels = panel_address(column, chunk_);
     tile.panel_stride = depth_ * kPanelWidth;
     tile.lanes = lanes_;
+    tile.step = is_banded_ ? kPanelWidth : 1;
     tile.element = element_;
     tile.target = target_;
     tile.depth = has_several_runs() ? *run_ : depth_span_.length;
@@ -294,6 +333,7 @@ class ContractionGenerator {
   Size panels_;
 
   std::optional<Size> run_;
+  bool is_banded_ = false;  ///< Whether the left operand lies transposed.
   int64_t block_columns_ = 0;
   Reg sums_;
   Reg staged_;

@@ -24,7 +24,7 @@ Regs multiply_steps(Builder& k, const TileOperands& tile, const WordProduct& mul
     }
     Reg* sum = carried.data();
     for (const Reg row : rows) {
-      const Reg left = k.load(k.advance(row, turn * tile.unroll + part), 1);
+      const Reg left = k.load(k.advance(row, (turn * tile.unroll + part) * tile.step), 1);
       for (const Reg vector : right) {
         *sum = multiply(*sum, left, vector);
         ++sum;

@@ -31,7 +31,8 @@ struct TileOperands {
   Size depth;
   Size runs = 1;
   std::function<Size(const Size& run)> run_offset = [](const Size&) { return 0; };
-  int unroll = 1;  ///< Divides the depth.
+  int64_t step = 1;  ///< The elements from one step of a row to the next.
+  int unroll = 1;    ///< Divides the depth.
   /// Panels to ask for meanwhile, if any, and by how many elements to move through them for each step of depth.
   kernel::Reg prefetch;
   Size prefetch_stride;

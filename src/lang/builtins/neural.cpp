@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "autodiff/gradient.h"
 #include "lang/builtins/operands.h"
 #include "lang/rehearsal.h"
 #include "ops/elementwise.h"
@@ -235,16 +236,20 @@ Object mse_loss(const Call& call) {
 }
 
 Object gradient(const Call& call) {
-  if (float_tensor(call, "y", 0).rank() != 0) throw call.mismatch("y", "a scalar").detail("sum(y) is one");
-  std::vector<Object> gradients;
+  const Value y = float_tensor(call, "y", 0);
+  if (y.rank() != 0) throw call.mismatch("y", "a scalar").detail("sum(y) is one");
+  Values xs;
   for (const Argument& item : call.items("x")) {
     const Value* x = item.value.get<Value>();
     if (x == nullptr || !is_float(x->dtype())) throw call.mismatch(item, "tensors of floats");
-    gradients.emplace_back(call.builder.stand_in(x->type()));
+    xs.push_back(*x);
   }
-  if (gradients.empty()) throw call.mismatch("x", "at least one tensor");
-  call.builder.defer("'grad'");
-  return gradients.size() == 1 && !call["x"].is<List>() ? gradients[0] : List(std::move(gradients));
+  if (xs.empty()) throw call.mismatch("x", "at least one tensor");
+  call.builder.spell_out_origins();
+  const Values slopes = gradients(y, xs);
+  call.builder.forget_requirements();
+  if (slopes.size() == 1 && !call["x"].is<List>()) return slopes[0];
+  return List(std::vector<Object>(slopes.begin(), slopes.end()));
 }
 
 }  // namespace
