@@ -12,7 +12,9 @@
 #include "core/model.h"
 #include "core/text.h"
 #include "driver/report.h"
+#include "support/error.h"
 #include "train/course.h"
+#include "train/ranks.h"
 
 namespace tenon::python {
 namespace {
@@ -52,7 +54,7 @@ class BoundTrainer {
   BoundTrainer(const train::Subject& subject, nb::handle sample, int64_t steps) {
     const Arrays arrays(sample);
     const nb::gil_scoped_release released;
-    trainer_ = std::make_unique<train::Trainer>(subject.open(arrays.tensors), subject.options, steps);
+    trainer_ = std::make_unique<train::Trainer>(subject.open(arrays.tensors), subject, steps);
   }
 
   /// What `work` gives for the trainer, without the GIL and with other threads kept out.
@@ -65,10 +67,13 @@ class BoundTrainer {
 
   /// The same for a member that takes every row of `source`.
   template <typename Result>
-  Result with_rows(nb::handle source, Result (train::Trainer::*work)(const train::Dataset&, std::span<const int64_t>)) {
+  Result with_rows(nb::handle source, Result (train::Trainer::*work)(const train::Dataset&, std::span<const int64_t>),
+                   bool is_together = false) {
     const Arrays arrays(source);
     return use([&](train::Trainer& trainer) {
       const train::Dataset data(trainer.program().arrays(), arrays.tensors);
+      if (trainer.world() != nullptr && is_together)
+        trainer.world()->agree("batches", std::to_string(data.fingerprint()));
       return (trainer.*work)(data, train::all_rows(data.size()));
     });
   }
@@ -101,11 +106,13 @@ nb::tuple run_course(const train::Subject& subject, nb::handle data, nb::handle 
                                        return interruption.has_value();
                                      }};
   std::optional<train::Course> course;
+  bool has_ended = false;
   {
     const nb::gil_scoped_release released;
-    course.emplace(subject, arrays.tensors, options).run(audience);
+    has_ended = course.emplace(subject, arrays.tensors, options).run(audience);
   }
   if (interruption) throw nb::python_error(std::move(*interruption));
+  if (!has_ended) fail("another rank has stopped the training");
   nb::list steps;
   for (const auto& [loss, rate] : course->history().steps) steps.append(nb::make_tuple(loss, rate));
   nb::dict evaluations;
@@ -116,11 +123,13 @@ nb::tuple run_course(const train::Subject& subject, nb::handle data, nb::handle 
 void bind_records(nb::module_& module) {
   const auto subject = [](train::Subject* self, const nb::bytes& path, const lang::Options& program,
                           const CompileOptions& options, std::map<std::string, std::string> settings,
-                          std::optional<double> rate) {
-    new (self) train::Subject{path_of(path), program, {std::move(settings), rate}, options};
+                          std::optional<double> rate, const std::string& parallel) {
+    new (self)
+        train::Subject{path_of(path), program, {std::move(settings), rate}, options, train::training_world(parallel)};
   };
   nb::class_<train::Subject>(module, "Subject")
-      .def("__init__", subject, "path"_a, "program"_a, "options"_a, "settings"_a, "rate"_a.none());
+      .def("__init__", subject, "path"_a, "program"_a, "options"_a, "settings"_a, "rate"_a.none(),
+           "parallel"_a = "none");
   const auto course = [](train::CourseOptions* self, const nb::bytes& output, const nb::bytes& checkpoint,
                          int64_t every, bool resume, int64_t steps, double validation) {
     new (self) train::CourseOptions{path_of(output), path_of(checkpoint), every, resume, steps, validation};
@@ -134,7 +143,9 @@ void bind_records(nb::module_& module) {
 void bind_trainer(nb::module_& module) {
   using train::Trainer;
   bind_records(module);
-  const auto step = [](BoundTrainer& self, nb::handle batch) { return self.with_rows(batch, &Trainer::step).loss; };
+  const auto step = [](BoundTrainer& self, nb::handle batch) {
+    return self.with_rows(batch, &Trainer::step, /*is_together=*/true).loss;
+  };
   const auto evaluate = [](BoundTrainer& self, nb::handle data) {
     return as_tuple(self.with_rows(data, &Trainer::evaluate));
   };

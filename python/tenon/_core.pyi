@@ -197,7 +197,13 @@ class Decoder:
 @final
 class Subject:
     def __init__(
-        self, path: bytes, program: ProgramOptions, options: Options, settings: dict[str, str], rate: float | None
+        self,
+        path: bytes,
+        program: ProgramOptions,
+        options: Options,
+        settings: dict[str, str],
+        rate: float | None,
+        parallel: str = "none",
     ) -> None: ...
 
 @final

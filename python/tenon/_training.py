@@ -38,6 +38,7 @@ class TrainOptions(TypedDict, total=False):
     seed: int
     no_cache: bool
     no_fallback: bool
+    parallel: str
     disable_pass: str | Iterable[str]
     dump_after: str | Iterable[str]
 
@@ -180,7 +181,9 @@ def _subject(model: _Path, given: TrainOptions) -> _core.Subject:
     program = _program_options(given.get("weights"), given.get("graph"), given.get("set"), given.get("seed", 0))
     in_block = ("loss", "optimizer", "schedule", "clip", "epochs", "batch_size", "accumulate")
     settings = {name: str(value) for name, value in given.items() if name in in_block and value is not None}
-    return _core.Subject(os.fsencode(model), program, options, settings, given.get("lr"))
+    return _core.Subject(
+        os.fsencode(model), program, options, settings, given.get("lr"), given.get("parallel") or "none"
+    )
 
 
 def _arrays(data: object) -> bytes | dict[str, object]:

@@ -34,15 +34,18 @@ std::string plan_ranks(const Blueprint& whole, const PlanArguments& arguments) {
   dist::SplitOptions split = arguments.split;
   split.workload.sizes = arguments.model.dims;
   for (const std::string& name : size_names(model.inputs)) split.workload.sizes.emplace(name, 1);
+  const dist::Divider divide = [&](const std::string& name, const dist::Team& team) {
+    return dist::Task{dist::part_of(model, name, team, split.workload), split.workload.sizes};
+  };
   if (arguments.rank) {
     if (split.parallel == "auto" || split.memory > 0)
-      split.parallel = dist::survey(model, arguments.ranks, options, split).chosen().name;
-    const Blueprint part = dist::part_of(model, split.parallel, {*arguments.rank, arguments.ranks}, split.workload);
+      split.parallel = dist::survey(divide, arguments.ranks, options, split).chosen().name;
+    const Blueprint part = divide(split.parallel, {*arguments.rank, arguments.ranks}).model;
     CompileOptions fixed = arguments.model.specialised();
     std::erase_if(fixed.dims, [&](const auto& size) { return !size_names(part.inputs).contains(size.first); });
     return steps_of(part, arguments, fixed);
   }
-  const dist::Survey survey = dist::survey(model, arguments.ranks, options, split);
+  const dist::Survey survey = dist::survey(divide, arguments.ranks, options, split);
   return arguments.svg ? survey_svg(survey) : arguments.json ? survey_json(survey) : survey_text(survey);
 }
 

@@ -5,6 +5,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/train_arguments.h"
+#include "train/ranks.h"
 
 namespace tenon::cli {
 namespace {
@@ -49,6 +50,7 @@ void train_command(Parser& parser) {
   TrainArguments training;
   train::CourseOptions& options = training.course;
   std::string validation_data;
+  std::string parallel = "auto";
   parser.add({"-o,--output", "FILE", "The weights, as .safetensors or .npz; the curve and a checkpoint go beside them"},
              options.output);
   training.declare(parser);
@@ -61,6 +63,8 @@ void train_command(Parser& parser) {
              });
   model.declare_model(parser, "Compile for this size alone");
   model.declare_compilation(parser);
+  parser.add({"--parallel", "SPLIT", "Whether the ranks of mpirun share each batch: data, as is the default, or none"},
+             [&](const std::string& text) { parallel = one_of("split", text, dist::parallel_names()); });
   parser.parse();
 
   if (training.data.empty()) misuse("say what to learn from, as in --data FILE.npz");
@@ -69,14 +73,19 @@ void train_command(Parser& parser) {
   for (const std::string& written : {options.output, options.checkpoint}) refuse_to_overwrite(written, read);
   const std::vector<NamedTensor> data = with_progress("reading", [&] { return train::read_data(training.data); });
   if (!validation_data.empty()) options.validation_data = train::read_data(validation_data);
-  train::Course course =
-      with_progress("compiling", [&] { return train::Course(training.subject(model), data, options); });
+  train::Subject subject = training.subject(model);
+  subject.world = train::training_world(parallel);
+  train::Course course = with_progress("compiling", [&] { return train::Course(subject, data, options); });
 
   const Interruptions interruptions;
-  if (course.run({note, show_status, [] { return Interruptions::received != 0; }}))
-    return print(fmt::format("wrote {} after step {}\n", options.output, course.trainer().steps()));
-  note(fmt::format("tenon: stopped after step {}; --resume goes on from {}", course.trainer().steps(),
-                   course.checkpoint_path()));
+  const bool has_ended = course.run({note, show_status, [] { return Interruptions::received != 0; }});
+  if (subject.world != nullptr && subject.world->rank() > 0) return;
+  if (has_ended) return print(fmt::format("wrote {} after step {}\n", options.output, course.trainer().steps()));
+  const std::string stop = fmt::format("stopped after step {}; --resume goes on from {}", course.trainer().steps(),
+                                       course.checkpoint_path());
+  // It was another rank that got the signal.
+  if (Interruptions::received == 0) throw Error(stop);
+  note("tenon: " + stop);
   // The handler has reset itself, so the process ends as the signal would have ended it.
   std::raise(Interruptions::received);
 }

@@ -5,6 +5,7 @@
 
 #include "ir/external.h"
 #include "ir/rewrite.h"
+#include "ops/movement.h"
 #include "plan/schedule.h"
 
 namespace tenon::dist {
@@ -53,6 +54,14 @@ std::vector<std::vector<size_t>> fill_buckets(const std::vector<Value>& terms) {
   return buckets;
 }
 
+/// Beyond two ranks a bucket goes as one tensor, since each tensor costs two messages to every other rank.
+bool is_joined(const Team& team, const std::vector<size_t>& bucket) { return team.ranks > 2 && bucket.size() > 1; }
+
+Value joined(std::vector<Value> members) {
+  for (Value& member : members) member = reshape(member, {product(member.shape())});
+  return concat(members, 0);
+}
+
 }  // namespace
 
 std::vector<Value> reduce_in_buckets(const Team& team, const std::vector<Value>& terms) {
@@ -61,13 +70,21 @@ std::vector<Value> reduce_in_buckets(const Team& team, const std::vector<Value>&
   for (const std::vector<size_t>& bucket : buckets) {
     std::vector<Value> members;
     for (const size_t at : bucket) members.push_back(terms[at]);
+    if (is_joined(team, bucket)) members = {joined(members)};
     reductions.emplace_back(team, members).start();
     if (reductions.size() > 1) reductions.end()[-2].advance();
   }
   std::vector<Value> sums(terms.size());
   for (size_t number = 0; number < buckets.size(); ++number) {
     const std::vector<Value> results = reductions[number].finish();
-    for (size_t member = 0; member < results.size(); ++member) sums[buckets[number][member]] = results[member];
+    auto result = results.begin();
+    Size start = 0;
+    for (const size_t at : buckets[number]) {
+      const Shape shape = terms[at].shape();
+      sums[at] =
+          is_joined(team, buckets[number]) ? reshape(slice(*result, 0, {start, product(shape)}), shape) : *result++;
+      start = start + product(shape);
+    }
   }
   return sums;
 }

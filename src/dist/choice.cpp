@@ -24,14 +24,14 @@ struct Split {
 
 constexpr Split kSplits[] = {{"data", split_data}, {"tensor", split_tensors}, {"pipeline", split_pipeline}};
 
-Candidate plan_split(const Blueprint& model, const std::string& name, int ranks, const CompileOptions& options,
+Candidate plan_split(const Divider& divide, const std::string& name, int ranks, const CompileOptions& options,
                      const SplitOptions& split) {
   Candidate candidate{.name = name, .ranks = std::vector<RankCost>(ranks)};
   try {
     parallel_for(ranks, threads_of({}), [&](size_t position) {
       const int rank = static_cast<int>(position);
-      const Blueprint part = part_of(model, name, {rank, ranks}, split.workload);
-      candidate.ranks[rank] = cost_of(part.first.graph, rank, options, split.workload.sizes);
+      const Task task = divide(name, {rank, ranks});
+      candidate.ranks[rank] = repeated(cost_of(task.model.first.graph, rank, options, task.sizes), task.runs);
     });
   } catch (const Error& error) {
     return {name, error.what()};
@@ -59,9 +59,13 @@ std::vector<std::string> allowed_splits(const SplitOptions& options) {
   return names;
 }
 
-Blueprint splittable(Blueprint model, const CompileOptions& options) {
+void check_backend(const CompileOptions& options) {
   if (options.backend != "cpu" && options.backend != "reference")
     fail("only the back ends cpu and reference run across ranks, not {}", options.backend);
+}
+
+Blueprint splittable(Blueprint model, const CompileOptions& options) {
+  check_backend(options);
   fix_dims(model, options.dims);
   if (model.first.question) fail("a model with a jit region cannot be split: {}", model.first.question->reason);
   for (const std::vector<Port>* ports : {&model.inputs, &model.outputs}) {
@@ -107,15 +111,15 @@ const Candidate& cheapest(const std::vector<Candidate>& candidates, int64_t memo
   fail("{}{}", candidates.size() == 1 ? "" : "no split will do:\n  ", join(candidates, "\n  ", lack));
 }
 
-Survey survey(const Blueprint& model, int ranks, CompileOptions options, const SplitOptions& split) {
+Survey survey(const Divider& divide, int ranks, CompileOptions options, const SplitOptions& split) {
   if (options.threads == 0) options.threads = std::max(1, threads_of({}) / ranks);
   Survey result{ranks, options.threads, split};
   result.options.speeds = measure_here(split.speeds, ranks, options);
-  result.alone = plan_split(model, "none", 1, options, result.options);
+  result.alone = plan_split(divide, "none", 1, options, result.options);
   if (!result.alone.refusal.empty()) throw Error(result.alone.refusal);
   if (ranks == 1) result.candidates = {result.alone};
   for (const std::string& name : ranks == 1 ? std::vector<std::string>() : allowed_splits(split))
-    result.candidates.push_back(plan_split(model, name, ranks, options, result.options));
+    result.candidates.push_back(plan_split(divide, name, ranks, options, result.options));
   return result;
 }
 

@@ -1,6 +1,7 @@
 // Weighing the splits of a model against each other.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -22,11 +23,23 @@ std::vector<std::string> parallel_names();
 /// The names of the splits that the options allow, or an `Error` that lists the choices.
 std::vector<std::string> allowed_splits(const SplitOptions& options);
 
+/// Throws an `Error` unless the back end keeps its buffers where MPI can reach them.
+void check_backend(const CompileOptions& options);
 /// The model as a split takes it: compiled for the usual run, with its weights quantised as they would be on one rank.
 /// Throws an `Error` if it is of a kind that cannot be split.
 Blueprint splittable(Blueprint model, const CompileOptions& options);
 /// One rank's part of such a model.
 Blueprint part_of(const Blueprint& model, const std::string& split, const Team& team, const Workload& workload);
+
+/// What one rank does towards a result: it runs a model so many times, at these sizes.
+struct Task {
+  Blueprint model;
+  SymbolValues sizes;
+  int64_t runs = 1;
+};
+
+/// Gives a rank's task under the named split, or throws an `Error`. Several threads may call it at once.
+using Divider = std::function<Task(const std::string& split, const Team& team)>;
 
 /// One split of a model.
 struct Candidate {
@@ -54,7 +67,7 @@ struct Survey {
   const Candidate& chosen() const { return cheapest(candidates, options.memory); }
 };
 
-/// Plans every rank of each allowed split of a `splittable` model in this process.
-Survey survey(const Blueprint& model, int ranks, CompileOptions options, const SplitOptions& split);
+/// Plans every rank of each allowed split in this process.
+Survey survey(const Divider& divide, int ranks, CompileOptions options, const SplitOptions& split);
 
 }  // namespace tenon::dist

@@ -5,7 +5,6 @@
 #include "dist/collectives.h"
 #include "driver/compilation.h"
 #include "ir/external.h"
-
 #include "plan/state.h"
 #include "support/error.h"
 
@@ -102,19 +101,19 @@ class Simulation {
   bool finish_messages(int rank) {
     Player& player = players_[rank];
     double ready = player.clock;
-    double sent = 0;
-    double received = 0;
+    double sending = 0;
+    double receiving = 0;
     for (const auto& [action, number] : player.open) {
       const bool is_sent = action.kind == Action::Kind::send;
       const std::vector<double>& times = (is_sent ? players_[action.peer].receives : players_[action.peer].sends)[rank];
       if (number >= times.size()) return false;
-      if (action.bytes > 0) ready = std::max(ready, times[number]);
-      (is_sent ? sent : received) += action.bytes;
+      if (action.bytes == 0) continue;
+      ready = std::max(ready, times[number]);
+      (is_sent ? sending : receiving) += speeds_.latency + action.bytes / speeds_.link_bytes;
     }
     player.open.clear();
     spend(rank, Span::Kind::wait, ready - player.clock);
-    if (sent + received > 0)
-      spend(rank, Span::Kind::communicate, speeds_.latency + std::max(sent, received) / speeds_.link_bytes);
+    spend(rank, Span::Kind::communicate, std::max(sending, receiving));
     return true;
   }
 
@@ -146,6 +145,16 @@ RankCost cost_of(const Graph& graph, int rank, const CompileOptions& options, co
     cost.actions.push_back(
         {.flops = flops / kEfficiency / (is_integer ? kIntegerSpeedup : 1), .bytes = amount(summary.bytes, sizes)});
   });
+  return cost;
+}
+
+RankCost repeated(RankCost cost, int64_t runs) {
+  const std::vector<Action> once = cost.actions;
+  for (int64_t run = 1; run < runs; ++run) cost.actions.insert(cost.actions.end(), once.begin(), once.end());
+  cost.steps *= runs;
+  cost.flops *= static_cast<double>(runs);
+  for (auto& [name, traffic] : cost.traffic)
+    traffic = {traffic.nodes * runs, traffic.bytes * static_cast<double>(runs)};
   return cost;
 }
 

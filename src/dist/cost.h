@@ -60,6 +60,8 @@ struct RankCost {
 /// Plans a rank's graph, and reads its costs off the plan. A size that is not in `sizes` counts as 1, and each block
 /// of a branch or a loop as running once.
 RankCost cost_of(const Graph& graph, int rank, const CompileOptions& options, const SymbolValues& sizes);
+/// The cost of so many runs in a row.
+RankCost repeated(RankCost cost, int64_t runs);
 
 /// A stretch of a rank's time, in seconds.
 struct Span {
@@ -76,7 +78,7 @@ struct Prediction {
 };
 
 /// Plays the ranks' actions. A kernel takes as long as its operations or its bytes do, whichever is longer; messages
-/// leave when both of their ranks have come to them.
+/// leave when both of their ranks have come to them, one after another, and no kernel runs meanwhile.
 Prediction predict(std::span<const RankCost> ranks, const Speeds& speeds);
 
 }  // namespace tenon::dist

@@ -11,6 +11,7 @@ namespace tenon::dist {
 Speeds measure_here(Speeds given, int ranks, const CompileOptions& options);
 
 /// All ranks measure at once, and each gets the least of their speeds. The link is that between the first and the last.
-Speeds measure_together(Speeds given, World& world, const CompileOptions& options);
+/// `memory`, unless it is 0, limits the buffer that each one reads.
+Speeds measure_together(Speeds given, World& world, const CompileOptions& options, int64_t memory);
 
 }  // namespace tenon::dist

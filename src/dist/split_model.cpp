@@ -51,7 +51,7 @@ std::string choose_together(const Blueprint& model, World& world, const CompileO
     candidates.push_back(plan_together(model, name, world, options, split.workload));
   const auto fits = [&](const Candidate& candidate) { return candidate.fits(split.memory); };
   if (std::ranges::count_if(candidates, fits) > 1) {
-    const Speeds speeds = measure_together(split.speeds, world, options);
+    const Speeds speeds = measure_together(split.speeds, world, options, split.memory);
     for (Candidate& candidate : candidates) {
       if (fits(candidate)) candidate.prediction = predict(candidate.ranks, speeds);
     }
@@ -69,12 +69,16 @@ std::string text_of(const SplitOptions& split) {
 }  // namespace
 
 std::vector<Tensor> SplitModel::run(std::span<const NamedTensor> feeds, const RunOptions& options) const {
-  if (world == nullptr) return model.run(feeds, options);
-  world->agree("inputs", fingerprint(feeds));
+  if (world != nullptr) world->agree("inputs", fingerprint(feeds));
+  return run_in_step(world, model, feeds, options);
+}
+
+std::vector<Tensor> run_in_step(World* world, const Model& model, std::span<const NamedTensor> feeds,
+                                const RunOptions& options) {
   try {
     return model.run(feeds, options);
   } catch (const std::exception& error) {
-    world->abandon(error.what());
+    if (world != nullptr) world->abandon(error.what());
     throw;
   }
 }
@@ -90,6 +94,7 @@ CompileOptions options_for_rank(const World& world, CompileOptions options) {
 }
 
 void agree_on_model(World& world, const Graph& graph, const CompileOptions& options) {
+  check_backend(options);
   world.agree("options", fmt::format("{} {} {} {}", options.backend, options.precision, options.quantize,
                                      join(options.disabled_passes, " ")));
   world.agree("models or weights", fingerprint(graph));

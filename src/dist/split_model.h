@@ -19,6 +19,10 @@ struct SplitModel {
   std::vector<Tensor> run(std::span<const NamedTensor> feeds, const RunOptions& options = {}) const;
 };
 
+/// Runs one rank's model. If that fails, the others are told, so that none waits for it. `world` may be null.
+std::vector<Tensor> run_in_step(World* world, const Model& model, std::span<const NamedTensor> feeds,
+                                const RunOptions& options = {});
+
 /// The ranks that share a model under these options, or null if this process is to run all of it.
 World* world_for(const SplitOptions& split);
 

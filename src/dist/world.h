@@ -43,7 +43,7 @@ class World {
   std::vector<std::string> gather(std::string_view bytes);
   /// Rank 0's `bytes`.
   std::string broadcast(std::string_view bytes);
-  /// Throws an `Error` on every rank unless all give the same `value`. `what` is a plural, such as "models".
+  /// Throws an `Error` on every rank unless all give the same `value`. `what` follows "different" in it.
   void agree(std::string_view what, std::string_view value);
 
   /// Tells the others that this rank has fallen out of step, so that none waits for it. No message can follow.

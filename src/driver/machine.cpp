@@ -22,7 +22,6 @@ using namespace kernel;
 /// Enough independent chains to fill two multipliers whose results take up to six cycles.
 constexpr int kChains = 12;
 constexpr int64_t kMultiplyTurns = 2'000'000;
-constexpr int64_t kBytesRead = 512 << 20;
 constexpr int64_t kTaskBytes = 4 << 20;
 constexpr int kReadVectors = 4;
 constexpr int64_t kPrefetchBytes = 4096;
@@ -95,12 +94,13 @@ double measure_products(const CompileOptions& options, DType factors) {
          best_seconds(multiply, target, threads, tasks, nullptr);
 }
 
-MachineLimits measure_limits(const CompileOptions& options) {
+MachineLimits measure_limits(const CompileOptions& options, int64_t bytes) {
   const double flops = measure_products(options, DType::f32);
   const Target target = target_of(options);
   const int lanes = target.lanes();
-  Tensor data = Tensor::allocate(DType::u8, {kBytesRead});
-  std::memset(data.mutable_data(), 1, kBytesRead);
+  const int64_t tasks = std::max<int64_t>(bytes / kTaskBytes, threads_of(options));
+  Tensor data = Tensor::allocate(DType::u8, {tasks * kTaskBytes});
+  std::memset(data.mutable_data(), 1, data.bytes());
 
   const Kernel read = probe(target, kReadVectors, kTaskBytes / target.vector_bytes / kReadVectors,
                             [&](Builder& k, const Size& task, const Size& turn, int chain, Reg value) {
@@ -109,8 +109,8 @@ MachineLimits measure_limits(const CompileOptions& options) {
                               k.prefetch(k.advance(address, kPrefetchBytes / 4));
                               return k.apply(Function::add, {value, k.load(address, lanes)});
                             });
-  return {flops,
-          kBytesRead / best_seconds(read, target, threads_of(options), kBytesRead / kTaskBytes, data.mutable_data())};
+  const double seconds = best_seconds(read, target, threads_of(options), tasks, data.mutable_data());
+  return {flops, static_cast<double>(data.bytes()) / seconds};
 }
 
 }  // namespace tenon

@@ -12,8 +12,11 @@ struct MachineLimits {
   double bytes_per_second = 0;  ///< Reading a buffer far larger than the caches.
 };
 
-/// Measures the limits with the target and threads of `options`, which takes about a second.
-MachineLimits measure_limits(const CompileOptions& options);
+constexpr int64_t kBeyondCaches = 512 << 20;
+
+/// Measures the limits with the target and threads of `options`, which takes about a second and about `bytes` of
+/// memory.
+MachineLimits measure_limits(const CompileOptions& options, int64_t bytes = kBeyondCaches);
 /// The operations a second of products in registers whose `factors` are f32, bf16, or u8 for bytes.
 double measure_products(const CompileOptions& options, DType factors);
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <filesystem>
 
+#include "dist/fingerprint.h"
 #include "support/display.h"
 #include "support/error.h"
 #include "support/hash.h"
@@ -101,13 +102,21 @@ Course::Course(std::unique_ptr<lang::TrainingProgram> program, const Subject& su
       data_(program->arrays(), data),
       validation_(validation_set(*program, options)),
       syllabus_(data_.size(), program->settings(), options, subject.program.seed),
-      trainer_(std::move(program), subject.options, syllabus_.steps()),
+      trainer_(std::move(program), subject, syllabus_.steps()),
       recipe_(trainer_.program().settings().recipe) {
   recipe_["data"] = fmt::format("{} with the hash {:016x}", counted(data_.size(), "row"), data_.fingerprint());
   recipe_["seed"] = std::to_string(subject.program.seed);
   recipe_["batch_size"] = std::to_string(trainer_.program().settings().batch_size);
   recipe_["validation"] = fmt::format("{}", options.validation);
   recipe_["steps"] = std::to_string(syllabus_.steps());
+  if (subject.world == nullptr) return;
+  for (const auto& [name, value] : recipe_) subject.world->agree(name, value);
+  subject.world->agree("data for validation", validation_ ? std::to_string(validation_->fingerprint()) : "");
+}
+
+bool Course::on_any_rank(bool holds) const {
+  if (trainer_.world() == nullptr) return holds;
+  return std::ranges::count(trainer_.world()->gather(holds ? "yes" : ""), "yes") > 0;
 }
 
 void Course::resume(const Audience& audience) {
@@ -165,8 +174,8 @@ void Course::end_epoch(const Audience& audience) {
                                  loss / static_cast<double>(done() - epoch * length));
   if (validation_ || !syllabus_.held_out().empty()) {
     const Evaluation& held = history_.evaluations[done()] =
-        validation_ ? trainer_.evaluate(*validation_, all_rows(validation_->size()))
-                    : trainer_.evaluate(data_, syllabus_.held_out());
+        validation_ ? trainer_.evaluate_together(*validation_, all_rows(validation_->size()))
+                    : trainer_.evaluate_together(data_, syllabus_.held_out());
     line += fmt::format("  validation loss {:.4f}", held.loss);
     if (held.accuracy) line += fmt::format("  accuracy {:.2f}%", *held.accuracy * 100);
   }
@@ -187,7 +196,7 @@ void Course::save() {
       abandon(fmt::format("'{}' is NaN or infinite after step {}; a lower lr, or clipping, may help", name, done()));
   }
   if (!checkpoint_.empty()) {
-    save_checkpoint(checkpoint_, {trainer_.snapshot(), history_, recipe_});
+    if (writes_files()) save_checkpoint(checkpoint_, {trainer_.snapshot(), history_, recipe_});
     saved_ = done();
   }
   write_curve();
@@ -196,37 +205,47 @@ void Course::save() {
 }
 
 void Course::write_curve() const {
-  if (options_.output.empty()) return;
+  if (options_.output.empty() || !writes_files()) return;
   write_file(beside(options_.output, ".loss.csv"), curve_csv(history_, syllabus_.steps_per_epoch()));
   write_file(beside(options_.output, ".loss.svg"), curve_svg(history_));
 }
 
-bool Course::run(const Audience& audience) {
+void Course::begin(const Audience& audience) {
   if (options_.resume) {
     resume(audience);
-  } else if (fs::is_regular_file(checkpoint_)) {
+  } else if (writes_files() && fs::is_regular_file(checkpoint_)) {
     // Left where it is, it would be lost, or be taken for this course's if that ended before its first checkpoint.
     std::error_code failure;
     fs::rename(checkpoint_, checkpoint_ + ".old", failure);
     if (failure) fail("cannot move {} aside: {}", checkpoint_, failure.message());
     audience.say(fmt::format("starting anew; the last checkpoint is now {}.old", checkpoint_));
   }
+  if (trainer_.world() != nullptr)
+    trainer_.world()->agree("checkpoints; all must see one file",
+                            options_.resume ? dist::fingerprint(trainer_.snapshot()) : "");
+}
+
+bool Course::run(const Audience& given) {
+  Audience audience = given;
+  if (!writes_files()) audience.say = audience.show = [](const std::string&) {};
+  begin(audience);
   const int64_t first = done();
   const Clock::time_point start = saved_at_ = Clock::now();
   for (Clock::time_point shown = start; done() < syllabus_.steps();) {
     take_step();
     const bool is_last = done() == syllabus_.steps();
     if (is_last || done() % syllabus_.steps_per_epoch() == 0) end_epoch(audience);
-    const bool is_stopped = !is_last && audience.is_stopped();
-    if (is_last || is_stopped || is_checkpoint_due()) save();
-    if (is_stopped) return false;
+    const bool is_stopped = on_any_rank(!is_last && audience.is_stopped());
+    if (on_any_rank(is_last || is_stopped || (writes_files() && is_checkpoint_due()))) save();
+    // No rank may end, and so end the others, before the checkpoint is written.
+    if (is_stopped) return !on_any_rank(true);
     if (is_last || Clock::now() < shown + kBarPause) continue;
     shown = Clock::now();
     const double seconds = std::chrono::duration<double>(shown - start).count() / static_cast<double>(done() - first);
     audience.show(progress_bar(done(), syllabus_.steps(), history_.steps.back().loss, seconds));
   }
   if (done() == first) write_curve();
-  if (!options_.output.empty()) save_weights(options_.output, trainer_.weights());
+  if (!options_.output.empty() && writes_files()) save_weights(options_.output, trainer_.weights());
   return true;
 }
 

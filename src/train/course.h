@@ -51,7 +51,8 @@ class Course {
   /// Checks the program, the data and the paths, then compiles the step.
   Course(const Subject& subject, std::span<const NamedTensor> data, const CourseOptions& options);
 
-  /// Trains and writes the files. If the audience stops it, it saves a checkpoint and gives false.
+  /// Trains and writes the files. If the audience stops it, it saves a checkpoint and gives false. Of several ranks,
+  /// the first alone writes and speaks.
   bool run(const Audience& audience);
 
   const Trainer& trainer() const { return trainer_; }
@@ -65,6 +66,10 @@ class Course {
          const CourseOptions& options);
 
   int64_t done() const { return std::ssize(history_.steps); }
+  bool writes_files() const { return trainer_.world() == nullptr || trainer_.world()->rank() == 0; }
+  /// Whether `holds` does on any rank. All wait here for each other.
+  bool on_any_rank(bool holds) const;
+  void begin(const Audience& audience);
   void resume(const Audience& audience);
   void take_step();
   void end_epoch(const Audience& audience);

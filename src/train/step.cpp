@@ -1,6 +1,8 @@
 #include "train/step.h"
 
 #include "autodiff/gradient.h"
+#include "dist/buckets.h"
+#include "ir/state.h"
 #include "ops/elementwise.h"
 #include "ops/reduction.h"
 #include "support/error.h"
@@ -61,7 +63,7 @@ class StepWriter {
 
   Graph write() && {
     Contribution total = contribute();
-    if (options_.is_split) accumulate(total);
+    add_up(total);
     clip(total.gradients, program_.settings().clip);
     const Value rate = program_.rate(step_, options_.steps);
     update(total, rate);
@@ -70,16 +72,26 @@ class StepWriter {
 
  private:
   Part locate_part() {
-    if (!options_.is_split) return {size_value(graph_, 0), fill(graph_, Scalar::of(DType::f64, 1))};
+    if (!options_.is_split && options_.team.ranks == 1)
+      return {size_value(graph_, 0), fill(graph_, Scalar::of(DType::f64, 1))};
     const Value first = input(graph_, kFirstRow, {DType::i64});
     const Value whole = input(graph_, kBatchRows, {DType::i64});
     const Value rows = size_value(graph_, program_.batch());
-    return {first, cast(rows, DType::f64) / cast(whole, DType::f64), first + rows >= whole};
+    const Value share = cast(rows, DType::f64) / cast(whole, DType::f64);
+    if (options_.team.ranks == 1) return {first, share, first + rows >= whole};
+    const Value is_last = input(graph_, kRowsDone, {DType::i64}) >= whole;
+    return {first, where(first < whole, share, 0), options_.is_split ? std::optional(is_last) : std::nullopt};
   }
 
   /// The forward and backward passes over the rows of one run.
   Contribution contribute() {
+    const size_t known = graph_.inputs().size();
     const TrainingProgram::Forward forward = program_.forward(weights_, {{step_, part_.first_row}});
+    for (const Input& input : std::span(graph_.inputs()).subspan(known)) {
+      if (options_.team.ranks > 1 && is_state(input.name))
+        fail("several ranks cannot train a graph that has the state '{}', as each would change it in its own way",
+             input.name.substr(kStateMark.size()));
+    }
     graph_.require({1, Relation::at_most, program_.batch(), "a batch needs at least one row"});
     const Value loss = widen(forward.loss);
     const auto share = [&](Value like) { return cast(part_.share, like.dtype()); };
@@ -100,16 +112,22 @@ class StepWriter {
     return contribution;
   }
 
-  /// Adds what the earlier parts of the batch gave.
-  void accumulate(Contribution& contribution) {
-    const auto add = [&](const std::string& name, Value& value) {
-      const Value earlier = program_.add_state(std::string(kSumPrefix) + name, value.type());
-      value = where(part_.first_row > 0, earlier + value, value);
-      program_.write_state(earlier, value);
-    };
-    add("train/loss", contribution.loss);
-    for (auto& [name, gradient] : contribution.gradients) add(name, gradient);
-    for (auto& [name, drift] : contribution.drifts) add(name, drift);
+  /// Adds what the batch's earlier parts gave, which the first rank keeps, and then what the other ranks give.
+  void add_up(Contribution& contribution) {
+    std::vector<std::pair<std::string, Value*>> terms = {{"train/loss", &contribution.loss}};
+    for (auto& [name, gradient] : contribution.gradients) terms.emplace_back(name, &gradient);
+    for (auto& [name, drift] : contribution.drifts) terms.emplace_back(name, &drift);
+    Values earlier;
+    Values sums;
+    for (const auto& [name, term] : terms) {
+      sums.push_back(*term);
+      if (!options_.is_split || options_.team.rank > 0) continue;
+      earlier.push_back(program_.add_state(std::string(kSumPrefix) + name, term->type()));
+      sums.back() = where(part_.first_row > 0, earlier.back() + *term, *term);
+    }
+    if (options_.team.ranks > 1) sums = dist::reduce_in_buckets(options_.team, sums);
+    for (size_t at = 0; at < terms.size(); ++at) *terms[at].second = sums[at];
+    for (size_t at = 0; at < earlier.size(); ++at) program_.write_state(earlier[at], sums[at]);
   }
 
   void update(const Contribution& total, Value rate) {
@@ -136,7 +154,8 @@ class StepWriter {
 Blueprint step_blueprint(TrainingProgram& program, const StepOptions& options) {
   if (program.needs_steps() && options.steps == 0)
     fail("the schedule must know how many steps there will be; give 'steps', or the data");
-  Blueprint blueprint(StepWriter(program, options).write());
+  Graph graph = StepWriter(program, options).write();
+  Blueprint blueprint(options.team.ranks > 1 ? dist::communicate_early(graph) : std::move(graph));
   for (const Weight& weight : program.weights()) {
     if (weight.role != Weight::Role::frozen) blueprint.starts[weight.name] = program.start_of(weight);
   }

@@ -2,12 +2,15 @@
 
 #include <algorithm>
 
+#include "dist/fingerprint.h"
+#include "dist/split_model.h"
 #include "driver/float_mode.h"
 #include "formats/elements.h"
 #include "ops/complex.h"
 #include "reference/interpreter.h"
 #include "support/error.h"
-#include "train/step.h"
+#include "support/text.h"
+#include "train/ranks.h"
 
 namespace tenon::train {
 namespace {
@@ -19,18 +22,40 @@ Tensor computed(const Graph& fixed) {
   return interpret(lower_complex(fixed), {})[0];
 }
 
+dist::Team team_of(dist::World* world) {
+  return world == nullptr ? dist::Team{} : dist::Team{world->rank(), world->ranks(), world};
+}
+
 /// The first values go straight into the state, since the model would keep a copy of those that it is given.
-Model compile_step(lang::TrainingProgram& program, const CompileOptions& options, int64_t steps) {
+Model compile_step(lang::TrainingProgram& program, const CompileOptions& options, int64_t steps, dist::World* world) {
   const DefaultFloatMode mode;
-  Blueprint blueprint = step_blueprint(program, {.steps = steps, .is_split = program.settings().accumulate > 1});
+  const dist::Team team = team_of(world);
+  if (world != nullptr) {
+    world->agree("numbers of parts in a batch", std::to_string(program.settings().accumulate));
+    dist::agree_on_model(*world, step_blueprint(program, {.steps = steps}).first.graph, options);
+  }
+  Blueprint blueprint = step_blueprint(program, {steps, program.settings().accumulate > team.ranks, team});
   const std::map<std::string, Graph> starts = std::exchange(blueprint.starts, {});
   Model model(std::move(blueprint), options);
   for (const auto& [name, start] : starts) model.set_state(name, computed(start));
   return model;
 }
 
-/// The most rows that one run takes. The parts of a batch are as large as that, but for the last.
-size_t part_size(size_t rows, const lang::TrainSettings& settings) { return (rows - 1) / settings.accumulate + 1; }
+/// What some rows add to an evaluation.
+struct Score {
+  double loss = 0;  ///< Summed over the rows.
+  double right = 0;
+  double guessed = 0;
+};
+
+/// Every rank's scores, in the order of the ranks.
+std::vector<Score> gathered(dist::World& world, const std::vector<Score>& own) {
+  const std::string bytes =
+      join(world.gather({reinterpret_cast<const char*>(own.data()), std::span(own).size_bytes()}), "");
+  std::vector<Score> scores(bytes.size() / sizeof(Score));
+  std::ranges::copy(bytes, reinterpret_cast<char*>(scores.data()));
+  return scores;
+}
 
 Tensor integer(int64_t value) { return Tensor::filled(Scalar::of_integer(DType::i64, value)); }
 
@@ -48,24 +73,33 @@ std::unique_ptr<lang::TrainingProgram> Subject::open(std::span<const NamedTensor
   return std::make_unique<lang::TrainingProgram>(path, program, chosen, sample);
 }
 
-Trainer::Trainer(std::unique_ptr<lang::TrainingProgram> program, const CompileOptions& options, int64_t steps)
-    : program_(std::move(program)), options_(options), model_(compile_step(*program_, options, steps)) {}
+Trainer::Trainer(std::unique_ptr<lang::TrainingProgram> program, const Subject& subject, int64_t steps)
+    : program_(std::move(program)),
+      world_(subject.world),
+      options_(world_ != nullptr ? dist::options_for_rank(*world_, subject.options) : subject.options),
+      model_(compile_step(*program_, options_, steps, world_)) {
+  if (world_ != nullptr) world_->agree("first weights", dist::fingerprint(lasting_state()));
+}
 
 int64_t Trainer::steps() const { return find(model_.state(), kStepCount)->at(0).to_integer(); }
 
 StepResult Trainer::step(const Dataset& data, std::span<const int64_t> rows) {
-  const size_t most = part_size(rows.size(), program_->settings());
+  const dist::Team team = team_of(world_);
+  const size_t most = part_size(rows.size(), program_->settings(), team.ranks);
   std::vector<Tensor> results;
-  for (size_t first = 0; first < rows.size(); first += most) {
-    std::vector<NamedTensor> feeds = data.feeds(rows.subspan(first, std::min(most, rows.size() - first)));
-    if (program_->settings().accumulate > 1)
+  for (size_t done = 0; done < rows.size(); done += most * team.ranks) {
+    const size_t first = done + most * team.rank;
+    const size_t taken = first < rows.size() ? first : done;
+    std::vector<NamedTensor> feeds = data.feeds(rows.subspan(taken, std::min(most, rows.size() - taken)));
+    if (program_->settings().accumulate > 1 || team.ranks > 1)
       feeds.insert(feeds.end(), {{kFirstRow, integer(first)}, {kBatchRows, integer(std::ssize(rows))}});
-    results = model_.run(feeds);
+    if (team.ranks > 1) feeds.push_back({kRowsDone, integer(done + most * team.ranks)});
+    results = dist::run_in_step(world_, model_, feeds);
   }
   return {results.at(0).at(0).to_double(), results.at(1).at(0).to_double()};
 }
 
-Evaluation Trainer::evaluate(const Dataset& data, std::span<const int64_t> rows) {
+Evaluation Trainer::evaluate_on(dist::World* world, const Dataset& data, std::span<const int64_t> rows) {
   if (!evaluator_) {
     const DefaultFloatMode mode;
     CompileOptions options = options_;
@@ -74,23 +108,26 @@ Evaluation Trainer::evaluate(const Dataset& data, std::span<const int64_t> rows)
   }
   evaluator_->reset();
   const std::vector<NamedTensor> state = model_.state();
-  const size_t most = part_size(program_->settings().batch_size, program_->settings());
-  double loss = 0;
-  double right = 0;
-  double guessed = 0;
-  for (size_t first = 0; first < rows.size(); first += most) {
+  const size_t most = part_size(program_->settings().batch_size, program_->settings(), team_of(world_).ranks);
+  const dist::Team team = team_of(world);
+  const size_t parts = (rows.size() + most - 1) / most;
+  std::vector<Score> scores;
+  for (size_t at = parts * team.rank / team.ranks; at < parts * (team.rank + 1) / team.ranks; ++at) {
+    const size_t first = at * most;
     const std::span<const int64_t> part = rows.subspan(first, std::min(most, rows.size() - first));
     std::vector<NamedTensor> feeds = data.feeds(part);
     for (const Weight& weight : program_->weights()) {
       if (weight.role != Weight::Role::frozen) feeds.push_back({weight_input(weight.name), *find(state, weight.name)});
     }
-    const std::vector<Tensor> results = evaluator_->run(feeds);
-    loss += results[0].at(0).to_double() * static_cast<double>(part.size());
-    if (results.size() == 1) continue;
-    right += results[1].at(0).to_double();
-    guessed += results[2].at(0).to_double();
+    const std::vector<Tensor> results = dist::run_in_step(world, *evaluator_, feeds);
+    const auto result = [&](size_t index) { return index < results.size() ? results[index].at(0).to_double() : 0; };
+    scores.push_back({result(0) * static_cast<double>(part.size()), result(1), result(2)});
   }
-  return {loss / static_cast<double>(rows.size()), guessed > 0 ? std::optional(right / guessed) : std::nullopt};
+  Score sum;
+  for (const Score& score : world != nullptr ? gathered(*world, scores) : scores)
+    sum = {sum.loss + score.loss, sum.right + score.right, sum.guessed + score.guessed};
+  return {sum.loss / static_cast<double>(rows.size()),
+          sum.guessed > 0 ? std::optional(sum.right / sum.guessed) : std::nullopt};
 }
 
 std::optional<int64_t> Trainer::find_failing_row(const Dataset& data, std::span<const int64_t> rows) {

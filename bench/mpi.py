@@ -1,0 +1,103 @@
+"""Two ranks of one thread against one: training, also against DistributedDataParallel, and decoding a 1B model."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from bench import mpi_rank, training
+from bench.report import table
+
+GROUPS = {"mpi-train": "mpi", "mpi-decode": "mpi"}
+LAUNCHER = "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader"
+LAUNCHER += " --mca oob_tcp_if_include lo --timeout 600"
+# A tensor split makes some activations round to other bytes.
+LOGIT_TOLERANCE = 0.05
+
+Figures: TypeAlias = dict[str, Any]
+
+
+def on_two_cores(*command: object) -> str:
+    """What the command prints."""
+    cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:2]))
+    words = ["taskset", "--cpu-list", cores, *map(str, command)]
+    return subprocess.run(words, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+
+def turn(ranks: int, *job: object) -> Figures:
+    """Rank 0's figures from a fresh launch, with the greatest peak of any rank."""
+    with tempfile.TemporaryDirectory() as folder:
+        on_two_cores(*LAUNCHER.split(), "-np", ranks, sys.executable, "-P", "-m", mpi_rank.__name__, folder, *job)
+        each = [json.loads(Path(folder, f"{rank}.json").read_text()) for rank in range(ranks)]
+    return {**each[0], "peak": max(figures["peak"] for figures in each)}
+
+
+def in_turns(launches: Mapping[str, tuple[Any, ...]], rounds: int) -> dict[str, Figures]:
+    """The last figures of each, with its median time."""
+    turns: dict[str, list[Figures]] = {name: [] for name in launches}
+    for name in [*launches] * rounds:
+        turns[name].append(turn(*launches[name]))
+    return {
+        name: taken[-1] | {"seconds": statistics.median(each["seconds"] for each in taken)}
+        for name, taken in turns.items()
+    }
+
+
+def measure_training(rounds: int) -> bool:
+    """Prints the table, and says whether all had the same losses."""
+    with tempfile.TemporaryDirectory() as folder:
+        start = Path(folder, "start.safetensors")
+        launches = {"Tenon, 1 rank": (1, "tenon", start), "Tenon, 2 ranks": (2, "tenon", start)}
+        results = in_turns(launches | {"DistributedDataParallel, 2 ranks": (2, "torch", start)}, rounds)
+    alone = results["Tenon, 1 rank"]
+    errors = [np.abs(np.divide(each["losses"], alone["losses"]) - 1).max() for each in results.values()]
+    rows = [
+        [name, f"{each['seconds'] * 1e3:.1f} ms", f"{alone['seconds'] / each['seconds']:.2f}x", f"{error:.0e}"]
+        for (name, each), error in zip(results.items(), errors, strict=True)
+    ]
+    print(table("Training the small GPT, with one thread a rank", ["", "step", "speed", "error"], rows), end="")
+    return bool(max(errors) <= training.TOLERANCE)
+
+
+def predicted_seconds(path: Path, split: str) -> float:
+    """What `tenon plan` says of one token."""
+    options = "--threads", 1, "--set", f"context={mpi_rank.CONTEXT}", "--ranks", 1 if split == "none" else 2
+    plan = on_two_cores(sys.executable, "-P", "-m", "tenon", "plan", path, "--json", "--parallel", split, *options)
+    return float(json.loads(plan)["splits"][split]["predicted_seconds"])
+
+
+def measure_decoding(rounds: int) -> bool:
+    """Prints the table, and says whether the splits gave the logits of one rank."""
+    from bench import gguf_files
+
+    path = gguf_files.model_file("llama1b", "Q8_0")
+    ranks = {"none": 1, "tensor": 2, "pipeline": 2}
+    results = in_turns({split: (count, "decode", path, split) for split, count in ranks.items()}, rounds)
+    alone = results["none"]
+    rows, errors = [], {}
+    for split, each in results.items():
+        predicted = predicted_seconds(path, split)
+        errors[split] = np.abs(np.subtract(each["logits"], alone["logits"])).max() / np.abs(alone["logits"]).max()
+        times = (
+            f"{each['seconds'] * 1e3:.1f} ms",
+            f"{predicted * 1e3:.1f} ms",
+            f"{predicted / each['seconds'] - 1:+.0%}",
+        )
+        peaks = f"{each['peak'] / 1e6:.0f} MB", f"{each['peak'] / alone['peak']:.0%}"
+        rows.append([split, str(ranks[split]), *times, *peaks, f"{errors[split]:.0e}"])
+    header = ["split", "ranks", "token", "predicted", "off by", "peak of a rank", "of one rank's", "error"]
+    print(table(f"Decoding with {path.stem}, with one thread a rank", header, rows), end="")
+    return bool(errors["pipeline"] == 0 and errors["tensor"] <= LOGIT_TOLERANCE)
+
+
+def measure(names: set[str], rounds: int) -> bool:
+    """Prints the named tables, and says whether the results were right."""
+    is_right = "mpi-train" not in names or measure_training(rounds)
+    return ("mpi-decode" not in names or measure_decoding(rounds)) and is_right
