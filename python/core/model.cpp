@@ -147,6 +147,18 @@ BoundModel compile(Blueprint& blueprint, const CompileOptions& options, const di
   }());
 }
 
+nb::dict state_of(const BoundModel& bound) {
+  nb::dict arrays;
+  for (const auto& [name, tensor] : bound.model().state()) arrays[to_python(name)] = to_numpy(tensor.clone());
+  return arrays;
+}
+
+void set_state(const BoundModel& bound, const std::string& name, nb::handle value) {
+  const HeldTensor held = from_python(value, name);
+  const nb::gil_scoped_release released;
+  bound.model().set_state(name, held.tensor);
+}
+
 nb::object plan_of(const BoundModel& bound, bool json) {
   const PlanSummary& plan = bound.model().plan();
   if (!json) return to_python(plan_text(plan));
@@ -224,6 +236,8 @@ void bind_model(nb::module_& module) {
       .def(
           "reset", [](const BoundModel& bound) { bound.model().reset(); }, nb::call_guard<nb::gil_scoped_release>(),
           "Gives the model's state its first values again.")
+      .def("state", state_of, "A copy of each tensor that lasts between runs, by name.")
+      .def("set_state", set_state, "name"_a, "value"_a, "Gives one of them other values, of the same type and shape.")
       .def("plan", plan_of, nb::kw_only(), "json"_a = false,
            "What the model was compiled into: the text of `tenon plan`, or the data of `tenon plan --json`.")
       .def_prop_ro("inputs", [](const BoundModel& bound) { return bound.model().inputs(); })

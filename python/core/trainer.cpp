@@ -152,6 +152,13 @@ void bind_trainer(nb::module_& module) {
   const auto weights = [](BoundTrainer& self) {
     return as_dict(self.use([](Trainer& trainer) { return trainer.weights(); }));
   };
+  const auto snapshot = [](BoundTrainer& self) {
+    return as_dict(self.use([](Trainer& trainer) { return trainer.snapshot(); }));
+  };
+  const auto restore = [](BoundTrainer& self, nb::handle source) {
+    const Arrays arrays(source);
+    self.use([&](Trainer& trainer) { trainer.restore(train::snapshot_in(arrays.tensors)); });
+  };
   const auto save = [](BoundTrainer& self, const nb::bytes& file) {
     self.use([path = path_of(file)](Trainer& trainer) { train::save_weights(path, trainer.weights()); });
   };
@@ -161,6 +168,8 @@ void bind_trainer(nb::module_& module) {
       .def("step", step, "batch"_a)
       .def("evaluate", evaluate, "data"_a)
       .def("weights", weights)
+      .def("snapshot", snapshot)
+      .def("restore", restore, "snapshot"_a)
       .def("save", save, "path"_a)
       .def("plan", [](const BoundTrainer& self) { return to_python(plan_text(self.model().plan())); })
       .def_prop_ro("steps", steps)

@@ -90,6 +90,17 @@ class Trainer:
         """A copy of each parameter, by name."""
         return self._trainer.weights()
 
+    def snapshot(self) -> Weights:
+        """A copy of all that the next step depends on: the parameters, the optimiser's state and the count of steps."""
+        return self._trainer.snapshot()
+
+    def restore(self, snapshot: Data) -> None:
+        """Goes back to a snapshot, a file of one, or a checkpoint. One that does not fit changes nothing."""
+        try:
+            self._trainer.restore(_arrays(snapshot))
+        except Error as error:
+            raise Error(f"cannot restore the snapshot: {error}") from None
+
     def save(self, path: _Path) -> None:
         """Writes the parameters to a safetensors or npz file."""
         self._trainer.save(os.fsencode(path))

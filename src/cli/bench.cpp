@@ -7,6 +7,7 @@
 #include "cli/console.h"
 #include "cli/inputs.h"
 #include "cli/measurement.h"
+#include "cli/train_arguments.h"
 #include "driver/feeds.h"
 #include "driver/machine.h"
 #include "support/error.h"
@@ -134,6 +135,7 @@ Profile with_limits(std::vector<KernelProfile> kernels, const CompileOptions& op
 
 void bench_command(Parser& parser) {
   ModelArguments arguments;
+  TrainArguments training;
   InputArguments inputs;
   bool profile = false;
   bool json = false;
@@ -144,13 +146,14 @@ void bench_command(Parser& parser) {
   inputs.declare(parser);
   arguments.declare_model(parser, kInputDimHelp);
   arguments.declare_compilation(parser);
+  training.declare_optional(parser);
   parser.parse();
   check_destination(trace, arguments.path);
 
   Measurement measurement{arguments.path};
   const Model model = [&] {
     const Clock::time_point start = Clock::now();
-    const Blueprint blueprint = arguments.load();
+    const Blueprint blueprint = training.load_to_inspect(arguments);
     measurement.load_seconds = seconds_since(start);
     measurement.feeds = inputs.feeds(blueprint, arguments);
     return arguments.compile(blueprint);

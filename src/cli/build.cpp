@@ -55,6 +55,8 @@ void build_command(Parser& parser) {
   parser.parse();
 
   build.form = form_of(build.path, is_program);
+  if (is_program && (training.wants_step || training.wants_live_weights))
+    misuse("a program keeps no state, so --train and --live-weights need a library");
   std::error_code reported_below;
   std::filesystem::create_directories(std::filesystem::path(build.path).parent_path(), reported_below);
   for (const std::string& path : library::possible_files(build)) check_destination(path, arguments.path);

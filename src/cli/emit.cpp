@@ -2,6 +2,7 @@
 #include "cli/commands.h"
 #include "cli/console.h"
 #include "cli/model_arguments.h"
+#include "cli/train_arguments.h"
 #include "support/text.h"
 
 namespace tenon::cli {
@@ -21,6 +22,7 @@ constexpr Format kFormats[] = {
 
 void emit_command(Parser& parser) {
   ModelArguments arguments;
+  TrainArguments training;
   Stage stage = Stage::ir;
   std::string output;
   parser.add({"FORMAT", "", "One of " + join(kFormats, ", ", [](const Format& format) { return format.name; })},
@@ -28,10 +30,11 @@ void emit_command(Parser& parser) {
   parser.add({"-o,--output", "FILE", "Write to a file instead of standard output"}, output);
   arguments.declare_model(parser, "Compile for this size alone");
   arguments.declare_compilation(parser);
+  training.declare_optional(parser);
   parser.parse();
 
   check_destination(output, arguments.path);
-  const Blueprint blueprint = arguments.load();
+  const Blueprint blueprint = training.load_to_inspect(arguments);
   deliver(with_progress("compiling", [&] { return emit_text(blueprint, arguments.specialised(), stage); }), output);
 }
 

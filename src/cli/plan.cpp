@@ -52,7 +52,6 @@ std::string plan_ranks(const Blueprint& whole, const PlanArguments& arguments) {
 }  // namespace
 
 void plan_command(Parser& parser) {
-  constexpr int64_t kAnySteps = 1'000'000;  // The length of a schedule changes no plan.
   PlanArguments arguments;
   TrainArguments training;
   std::string output;
@@ -79,7 +78,7 @@ void plan_command(Parser& parser) {
   if (arguments.rank >= arguments.ranks) misuse("--rank counts from 0, so it must be below {}", arguments.ranks);
   if (arguments.svg && (arguments.json || arguments.rank)) misuse("a drawing takes neither --json nor --rank");
   check_destination(output, arguments.model.path);
-  const Blueprint blueprint = training.load(arguments.model, kAnySteps);
+  const Blueprint blueprint = training.load_to_inspect(arguments.model);
   const auto plan = [&] {
     return arguments.ranks > 0 ? plan_ranks(blueprint, arguments)
                                : steps_of(blueprint, arguments, arguments.model.specialised());

@@ -44,7 +44,9 @@ void TrainArguments::declare(Parser& parser) {
 }
 
 void TrainArguments::declare_optional(Parser& parser) {
-  parser.flag("--train", "Take the model's step of training; the next options are as for 'tenon train'", wants_step_);
+  parser.flag("--live-weights", "Keep the weights that training changes as state, for a program to replace",
+              wants_live_weights);
+  parser.flag("--train", "Take the model's step of training; the next options are as for 'tenon train'", wants_step);
   declare(parser);
 }
 
@@ -52,8 +54,16 @@ train::Subject TrainArguments::subject(const ModelArguments& model) const {
   return {model.path, model.program, overrides, model.specialised()};
 }
 
-Blueprint TrainArguments::load(const ModelArguments& model, int64_t usual_steps) const {
-  if (!wants_step_) {
+Blueprint TrainArguments::load_to_inspect(const ModelArguments& model) const {
+  constexpr int64_t kAnySteps = 1'000'000;
+  TrainArguments completed = *this;
+  if (wants_step && course.steps == 0) completed.course.steps = kAnySteps;
+  return completed.load(model);
+}
+
+Blueprint TrainArguments::load(const ModelArguments& model) const {
+  if (wants_step && wants_live_weights) misuse("a step's weights are always live, so give --train or --live-weights");
+  if (!wants_step && !wants_live_weights) {
     if (!data.empty() || !overrides.settings.empty() || overrides.rate || course.steps > 0 || course.validation > 0)
       misuse("the options of training need --train");
     return model.load();
@@ -61,10 +71,11 @@ Blueprint TrainArguments::load(const ModelArguments& model, int64_t usual_steps)
   const Progress progress("loading");
   const std::vector<NamedTensor> arrays = data.empty() ? std::vector<NamedTensor>() : train::read_data(data);
   const auto program = subject(model).open(arrays);
-  int64_t steps = course.steps > 0 ? course.steps : usual_steps;
+  int64_t steps = course.steps;
   if (!data.empty())
     steps = train::Syllabus(train::Dataset(program->arrays(), arrays).size(), program->settings(), course, 0).steps();
-  Blueprint blueprint = train::step_blueprint(*program, {steps, program->settings().accumulate > 1});
+  Blueprint blueprint = wants_step ? train::step_blueprint(*program, {steps, program->settings().accumulate > 1})
+                                   : train::prediction_blueprint(*program);
   model.check_dims(blueprint.inputs);
   return blueprint;
 }

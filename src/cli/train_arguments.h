@@ -7,6 +7,8 @@
 namespace tenon::cli {
 
 struct TrainArguments {
+  bool wants_step = false;
+  bool wants_live_weights = false;
   std::string data;
   lang::TrainOverrides overrides;
   train::CourseOptions course;
@@ -17,11 +19,10 @@ struct TrainArguments {
   void declare_optional(Parser& parser);
 
   train::Subject subject(const ModelArguments& model) const;
-  /// The model or, after `--train`, its step. `usual_steps` serves a schedule if nothing tells the number.
-  Blueprint load(const ModelArguments& model, int64_t usual_steps = 0) const;
-
- private:
-  bool wants_step_ = false;
+  /// The model, or what `--train` or `--live-weights` makes of it.
+  Blueprint load(const ModelArguments& model) const;
+  /// The same for a command that only looks at it, so that any length of schedule will do.
+  Blueprint load_to_inspect(const ModelArguments& model) const;
 };
 
 }  // namespace tenon::cli

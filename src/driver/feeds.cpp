@@ -192,9 +192,11 @@ Tensor convert_feed(const Port& port, Tensor tensor) {
          describe(given, tensor.extents()), wanted == DType::boolean ? "bools" : "integers");
   }
   Tensor result = Tensor::allocate(wanted, tensor.extents());
-  // The two mismatches that users meet on every call get loops that vectorise.
+  // The mismatches that users meet on every call get loops that vectorise.
   if (given == DType::f64 && wanted == DType::f32) {
     convert_all<double, float>(tensor, result);
+  } else if (given == DType::u8 && wanted == DType::f32) {
+    convert_all<uint8_t, float>(tensor, result);
   } else if (given == DType::i32 && wanted == DType::i64) {
     convert_all<int32_t, int64_t>(tensor, result);
   } else {

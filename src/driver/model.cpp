@@ -199,9 +199,15 @@ const std::vector<Port>& Model::outputs() const { return state_->outputs; }
 const PlanSummary& Model::plan() const { return state_->plan; }
 int Model::threads() const { return state_->threads; }
 
-void Model::reset() const { state_->memory.reset(); }
-std::vector<NamedTensor> Model::state() const { return state_->memory.tensors(); }
-void Model::set_state(const std::string& name, const Tensor& tensor) const { state_->memory.write(name, tensor); }
+void Model::reset() const { state_->library ? state_->library->reset() : state_->memory.reset(); }
+
+std::vector<NamedTensor> Model::state() const {
+  return state_->library ? state_->library->state() : state_->memory.tensors();
+}
+
+void Model::set_state(const std::string& name, const Tensor& tensor) const {
+  state_->library ? state_->library->set_state(name, tensor) : state_->memory.write(name, tensor);
+}
 
 Stats Model::stats() const {
   if (state_->library) return {.kernels = plan().kernels};

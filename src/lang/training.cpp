@@ -208,6 +208,12 @@ const std::vector<Weight>& TrainingProgram::weights() const { return parts_->wei
 const Graph& TrainingProgram::start_of(const Weight& weight) const { return parts_->starts.at(weight.name); }
 bool TrainingProgram::needs_steps() const { return parts_->needs_steps; }
 
+void TrainingProgram::forget_starts() {
+  for (const Weight& weight : weights()) {
+    if (weight.role != Weight::Role::frozen) parts_->starts.erase(weight.name);
+  }
+}
+
 const Size& TrainingProgram::batch() const {
   return std::ranges::find_if(arrays(), &DataArray::has_rows)->type.shape[0];
 }
@@ -226,17 +232,23 @@ void TrainingProgram::write_state(Value state, Value next) {
   std::ranges::find(parts_->builder().states, state, &State::before)->now = next;
 }
 
+std::vector<Output> TrainingProgram::predict(const std::map<std::string, Value>& weights) {
+  Builder& builder = parts_->builder();
+  std::map<std::string, Value>& parameters = parts_->rehearsal.parameters = weights;
+  for (const Weight& weight : parts_->weights) {
+    if (weight.role == Weight::Role::frozen)
+      parameters[weight.name] = {&builder.graph, append_fixed(builder.graph, start_of(weight))};
+  }
+  parts_->expand();
+  return builder.outputs;
+}
+
 TrainingProgram::Forward TrainingProgram::forward(const std::map<std::string, Value>& weights,
                                                   std::optional<Learning> learning) {
   Builder& builder = parts_->builder();
   Rehearsal& rehearsal = parts_->rehearsal;
-  rehearsal.parameters = weights;
-  for (const Weight& weight : parts_->weights) {
-    if (weight.role == Weight::Role::frozen)
-      rehearsal.parameters[weight.name] = {&builder.graph, append_fixed(builder.graph, start_of(weight))};
-  }
   if (learning) rehearsal.key = {parts_->options.seed, learning->step, batch(), learning->first_sample};
-  parts_->expand();
+  predict(weights);
   Forward result{parts_->loss()};
   for (const Parameter& parameter : parts_->expander->parameters) {
     const auto next = rehearsal.statistics.find(parameter.node);

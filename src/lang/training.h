@@ -72,6 +72,8 @@ class TrainingProgram {
   const Size& batch() const;
   /// A graph without inputs that gives the first value of a weight.
   const Graph& start_of(const Weight& weight) const;
+  /// Lets go of the first values of all but the frozen weights, which saves their memory.
+  void forget_starts();
   /// Whether the schedule must know how many steps there will be.
   bool needs_steps() const;
 
@@ -93,7 +95,9 @@ class TrainingProgram {
     /// Where the loss is about classes: the i64 counts of those that are guessed right, and of all.
     std::optional<std::pair<Value, Value>> hits;
   };
-  /// Adds the arrays as inputs, then the graph and its loss. `weights` has all that are not frozen, by name.
+  /// Adds the graph alone, and gives its outputs. `weights` has all that are not frozen, by name.
+  std::vector<Output> predict(const std::map<std::string, Value>& weights);
+  /// The same, then the other arrays as inputs, and the loss.
   Forward forward(const std::map<std::string, Value>& weights, std::optional<Learning> learning);
   /// The f64 rate of learning at the i64 `step`, which counts from 1 to `steps`.
   Value rate(Value step, int64_t steps);

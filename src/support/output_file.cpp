@@ -33,6 +33,23 @@ bool is_standard_output(const struct stat& file) {
   return fstat(STDOUT_FILENO, &output) == 0 && output.st_dev == file.st_dev && output.st_ino == file.st_ino;
 }
 
+/// The path through which a file without a name can be given one.
+std::string path_of(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
+
+/// Starts the file that will be at `path`. Where the system allows, it has no name yet, so a kill leaves nothing.
+int open_new(const fs::path& path) {
+  const int descriptor = open((path.parent_path() / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
+  if (descriptor >= 0 && access(path_of(descriptor).c_str(), F_OK) == 0) return descriptor;
+  if (descriptor >= 0) close(descriptor);
+  return open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+}
+
+/// Whether the file that `open_new` started is now at `path`.
+bool give_name(int descriptor, const std::string& path) {
+  return access(path.c_str(), F_OK) == 0 ||
+         linkat(AT_FDCWD, path_of(descriptor).c_str(), AT_FDCWD, path.c_str(), AT_SYMLINK_FOLLOW) == 0;
+}
+
 }  // namespace
 
 OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
@@ -52,7 +69,7 @@ OutputFile::OutputFile(std::string path) : path_(std::move(path)) {
     const fs::path folder = fs::path(destination_).parent_path();
     std::random_device random;
     temporary_ = folder / fmt::format(".tenon-{:08x}{:08x}.part", random(), random());
-    descriptor_ = open(temporary_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    descriptor_ = open_new(temporary_);
     if (descriptor_ < 0 && errno == ENOENT) fail("cannot write {}: there is no folder {}", path_, folder.string());
     if (descriptor_ >= 0 && exists) fchmod(descriptor_, existing.st_mode & 0777);
   }
@@ -75,6 +92,12 @@ void OutputFile::write(std::string_view bytes) {
 }
 
 void OutputFile::commit() {
+  if (!temporary_.empty()) {
+    // A cut in power must not lose both the old file and the new one.
+    const bool replaces = access(destination_.c_str(), F_OK) == 0;
+    if (replaces && fdatasync(descriptor_) != 0 && errno != EINVAL) fail_with_errno();
+    if (!give_name(descriptor_, temporary_)) fail_with_errno();
+  }
   if (close(std::exchange(descriptor_, -1)) != 0) fail_with_errno();
   if (!temporary_.empty() && rename(temporary_.c_str(), destination_.c_str()) != 0) fail_with_errno();
   temporary_.clear();

@@ -53,7 +53,7 @@ Checkpoint read_checkpoint(std::vector<NamedTensor> tensors) {
   for (const auto& [name, tensor] : tensors) {
     if (name.starts_with(kRecipePrefix)) checkpoint.recipe[name.substr(kRecipePrefix.size())] = bytes_of(tensor);
   }
-  checkpoint.snapshot = std::move(tensors);
+  checkpoint.snapshot = snapshot_in(std::move(tensors));
   return checkpoint;
 }
 
@@ -93,6 +93,14 @@ Checkpoint load_checkpoint(const std::string& path) {
   } catch (const Error& error) {
     fail("cannot resume from {}: {}", path, error.what());
   }
+}
+
+std::vector<NamedTensor> snapshot_in(std::vector<NamedTensor> tensors) {
+  std::erase_if(tensors, [](const NamedTensor& tensor) {
+    const std::string& name = tensor.name;
+    return name == kVersionName || name == kStepsName || name == kEvaluationsName || name.starts_with(kRecipePrefix);
+  });
+  return tensors;
 }
 
 void check_weights_path(const std::string& path) {

@@ -21,6 +21,8 @@ struct Checkpoint {
 void save_checkpoint(const std::string& path, const Checkpoint& checkpoint);
 /// Anything wrong is an `Error` that names the file.
 Checkpoint load_checkpoint(const std::string& path);
+/// Those tensors without the ones that a checkpoint adds to a snapshot.
+std::vector<NamedTensor> snapshot_in(std::vector<NamedTensor> tensors);
 
 /// Throws an `Error` unless weights could be saved at `path`.
 void check_weights_path(const std::string& path);

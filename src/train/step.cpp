@@ -47,6 +47,23 @@ void clip(std::map<std::string, Value>& gradients, const Clipping& clipping) {
   for (auto& [name, gradient] : gradients) gradient = gradient * cast(factor, gradient.dtype());
 }
 
+/// A state for each weight that training changes.
+std::map<std::string, Value> add_weights(TrainingProgram& program) {
+  std::map<std::string, Value> states;
+  for (const Weight& weight : program.weights()) {
+    if (weight.role != Weight::Role::frozen) states[weight.name] = program.add_state(weight.name, weight.type);
+  }
+  return states;
+}
+
+/// Gives those states their first values.
+Blueprint with_starts(Blueprint blueprint, const TrainingProgram& program) {
+  for (const Weight& weight : program.weights()) {
+    if (weight.role != Weight::Role::frozen) blueprint.starts[weight.name] = program.start_of(weight);
+  }
+  return blueprint;
+}
+
 class StepWriter {
  public:
   StepWriter(TrainingProgram& program, const StepOptions& options)
@@ -55,11 +72,8 @@ class StepWriter {
         graph_(program.begin()),
         count_(program.add_state(kStepCount, {DType::i64})),
         step_(count_ + 1),
-        part_(locate_part()) {
-    for (const Weight& weight : program.weights()) {
-      if (weight.role != Weight::Role::frozen) weights_[weight.name] = program.add_state(weight.name, weight.type);
-    }
-  }
+        part_(locate_part()),
+        weights_(add_weights(program)) {}
 
   Graph write() && {
     Contribution total = contribute();
@@ -156,10 +170,12 @@ Blueprint step_blueprint(TrainingProgram& program, const StepOptions& options) {
     fail("the schedule must know how many steps there will be; give 'steps', or the data");
   Graph graph = StepWriter(program, options).write();
   Blueprint blueprint(options.team.ranks > 1 ? dist::communicate_early(graph) : std::move(graph));
-  for (const Weight& weight : program.weights()) {
-    if (weight.role != Weight::Role::frozen) blueprint.starts[weight.name] = program.start_of(weight);
-  }
-  return blueprint;
+  return with_starts(std::move(blueprint), program);
+}
+
+Blueprint prediction_blueprint(TrainingProgram& program) {
+  program.begin();
+  return with_starts(Blueprint(program.finish(program.predict(add_weights(program)))), program);
 }
 
 Blueprint evaluation_blueprint(TrainingProgram& program) {

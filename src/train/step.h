@@ -28,6 +28,9 @@ struct StepOptions {
 /// before the step and the step's `lr`.
 Blueprint step_blueprint(lang::TrainingProgram& program, const StepOptions& options);
 
+/// The graph as it is run after training, in which each weight that is not frozen is a state, as in the step.
+Blueprint prediction_blueprint(lang::TrainingProgram& program);
+
 /// The graph as it is run after training, and its `loss`. It takes the arrays, and each weight that is not frozen as
 /// `weight_input` names it. A classifier also gives how many classes it got `right`, and how many it `guessed`.
 Blueprint evaluation_blueprint(lang::TrainingProgram& program);

@@ -38,6 +38,7 @@ Model compile_step(lang::TrainingProgram& program, const CompileOptions& options
   const std::map<std::string, Graph> starts = std::exchange(blueprint.starts, {});
   Model model(std::move(blueprint), options);
   for (const auto& [name, start] : starts) model.set_state(name, computed(start));
+  program.forget_starts();
   return model;
 }
 
@@ -175,7 +176,11 @@ std::vector<NamedTensor> Trainer::snapshot() const {
 }
 
 void Trainer::restore(std::span<const NamedTensor> snapshot) {
-  for (const auto& [name, held] : this->snapshot()) {
+  const std::vector<NamedTensor> own = this->snapshot();
+  for (const auto& [name, saved] : snapshot) {
+    if (find(own, name) == nullptr) fail("it has '{}' to spare, so it is of another model or optimizer", name);
+  }
+  for (const auto& [name, held] : own) {
     const Tensor* saved = find(snapshot, name);
     if (saved == nullptr) fail("it lacks '{}', so it is of another model or optimizer", name);
     if (saved->dtype() != held.dtype() || saved->extents() != held.extents()) {

@@ -1,3 +1,6 @@
+#include <fcntl.h>
+#include <unistd.h>
+
 #include "formats/scratch.h"
 
 namespace tenon {
@@ -21,6 +24,15 @@ TEST_F(OutputFiles, TheOldFileStaysUntilTheCommit) {
   file.commit();
   EXPECT_EQ(content("a"), "new");
   EXPECT_EQ(file_count(), 1);
+}
+
+TEST_F(OutputFiles, AKillLeavesNothing) {
+  const int probe = open(path("").c_str(), O_WRONLY | O_TMPFILE, 0600);
+  if (probe < 0) GTEST_SKIP() << "this file system has no files without names";
+  close(probe);
+  OutputFile file(path("a"));
+  file.write("half");
+  EXPECT_EQ(file_count(), 0);
 }
 
 TEST_F(OutputFiles, LinksAndPermissionsAreKept) {

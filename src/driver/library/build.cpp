@@ -11,7 +11,6 @@
 #include "driver/library/names.h"
 #include "driver/library/sources.h"
 #include "driver/library/tables.h"
-#include "plan/state.h"
 #include "support/display.h"
 #include "support/error.h"
 #include "support/hash.h"
@@ -56,8 +55,6 @@ void prepare(Blueprint& model, const CompileOptions& options, Form form) {
   fix_dims(model, options.dims);
   if (model.first.question)
     fail("cannot build this model, since part of it is compiled only at run time: {}", model.first.question->reason);
-  if (!state_layout(model.first.graph).offsets.empty())
-    fail("cannot build this model, since a library cannot hold state");
   require_plain_ports(model.inputs, form);
   require_plain_ports(model.outputs, form);
 }
@@ -71,6 +68,7 @@ bool embeds_weights(WeightsPlace place, int64_t bytes) {
 
 std::string identity_of(const Contents& contents, const std::string& stamp) {
   std::string parts = stamp + content_key(encode(contents.description));
+  for (const StateRule& state : contents.states) parts += content_key(state.port.name);
   for (const std::string& object : contents.objects) parts += content_key(object);
   for (const TargetPlans& code : contents.targets) {
     for (const BuiltPlan& plan : code.plans) parts += content_key(plan.bytes);
@@ -110,10 +108,12 @@ std::string link(const Toolchain& toolchain, std::vector<std::string> objects, c
 std::vector<std::string> make_objects(const Toolchain& toolchain, const Contents& contents, const std::string& stamp,
                                       const std::string& prefix, Form form) {
   const std::string table = "tenon_table_of_" + prefix;
-  std::string exports = exports_text(contents.description, prefix, table);
+  std::string exports = exports_text(contents, prefix, table);
   // Two static libraries could not both define this.
   if (form != Form::archive)
     exports += fmt::format("const tenon_library* tenon_library_1(void) {{ return &{}; }}\n", table);
+  if (form != Form::archive && !contents.states.empty())
+    exports += fmt::format("const tenon_state_library* tenon_state_library_1(void) {{ return &state_{}; }}\n", table);
   std::vector<std::string> objects = {
       compile_c(toolchain, toolchain.write("exports.c", exports)),
       compile_c(toolchain, toolchain.write("model.c", tables_source(contents, stamp, prefix, table, toolchain)))};
@@ -146,6 +146,7 @@ std::vector<std::string> build_library(Blueprint model, const CompileOptions& op
   const std::string prefix = c_prefix(build.prefix.empty() ? model_name(build) : build.prefix);
 
   Contents contents = compile_contents(model.first.graph, options, targets, build.runs, prefix);
+  add_state(contents, model);
   const std::string stamp = weights_stamp(contents.weights);
   const bool is_embedded = embeds_weights(build.weights, std::ssize(contents.weights.bytes()));
   Description& description = contents.description;
@@ -159,7 +160,7 @@ std::vector<std::string> build_library(Blueprint model, const CompileOptions& op
   // Every file is complete before the first takes its name.
   std::list<OutputFile> files;
   files.emplace_back(build.path).write(MappedFile::open(linked)->bytes());
-  if (build.form != Form::program) files.emplace_back(sibling(build, ".h")).write(header_text(description, prefix));
+  if (build.form != Form::program) files.emplace_back(sibling(build, ".h")).write(header_text(contents, prefix));
   if (!is_embedded) {
     files.emplace_back(sibling(build, ".weights")).write(stamp + std::string(kWeightsHeaderBytes - stamp.size(), '\0'));
     files.back().write(contents.weights.bytes());

@@ -6,8 +6,11 @@
 #include "driver/compilation.h"
 #include "driver/compiled_graph.h"
 #include "driver/float_mode.h"
+#include "driver/state_memory.h"
 #include "driver/weights.h"
+#include "ir/state.h"
 #include "plan/encode.h"
+#include "plan/state.h"
 #include "support/error.h"
 #include "support/hash.h"
 #include "support/parallel.h"
@@ -72,8 +75,10 @@ class ContentsCompiler {
         has_general = false;
       }
     }
-    for (const Input& input : graph_.inputs())
+    for (const Input& input : graph_.inputs()) {
+      if (is_state(input.name)) continue;
       add_rule(input, !usual.defaulted.contains(input.name), has_general && !general.defaulted.contains(input.name));
+    }
     const Blueprint model(graph_);
     contents_.description.inputs = model.inputs;
     contents_.description.outputs = model.outputs;
@@ -171,6 +176,25 @@ Contents compile_contents(const Graph& graph, const CompileOptions& options, con
                           Runs runs, const std::string& prefix) {
   const DefaultFloatMode mode;
   return ContentsCompiler(graph, options, prefix).run(targets, runs);
+}
+
+void add_state(Contents& contents, const Blueprint& model) {
+  const Graph& graph = model.first.graph;
+  const StateLayout layout = state_layout(graph);
+  std::map<int64_t, int64_t> starts;
+  for (const auto& [offset, tensor] : starting_values(model)) {
+    if (tensor.bytes() > 0) starts[offset] = contents.weights.add(bytes_in(tensor));
+  }
+  for (const Input& input : graph.inputs()) {
+    if (!is_state(input.name)) continue;
+    const Type& type = graph[input.node].type;
+    const int64_t offset = layout.offsets.at(input.name);
+    contents.states.push_back({{input.name.substr(kStateMark.size()), type},
+                               offset,
+                               byte_count(type.dtype, evaluate(type.shape, {})),
+                               starts.contains(offset) ? starts.at(offset) : -1});
+  }
+  contents.state_bytes = layout.bytes;
 }
 
 }  // namespace tenon::library

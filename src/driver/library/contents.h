@@ -47,9 +47,19 @@ class WeightPool {
   std::map<std::string, int64_t> offsets_;  ///< By content.
 };
 
+/// A tensor that lasts between runs, and where it lies, as `StatePlace` in c/built.h has it.
+struct StateRule {
+  Port port;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+  int64_t start = -1;
+};
+
 struct Contents {
   Description description;  ///< As far as the model decides it.
   std::vector<InputRule> rules;
+  std::vector<StateRule> states;
+  int64_t state_bytes = 0;
   bool assumes_sizes = false;
   std::vector<TargetPlans> targets;
   std::vector<std::string> objects;  ///< Each defines the `kernel_symbol` of its position.
@@ -62,5 +72,8 @@ std::string kernel_symbol(const std::string& prefix, size_t position);
 /// Compiles `graph` for each of the targets. Throws an `Error` that names any node which needs Tenon at run time.
 Contents compile_contents(const Graph& graph, const CompileOptions& options, const std::vector<Target>& targets,
                           Runs runs, const std::string& prefix);
+
+/// Adds the model's state, and its first values as weights.
+void add_state(Contents& contents, const Blueprint& model);
 
 }  // namespace tenon::library

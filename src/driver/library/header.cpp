@@ -67,7 +67,7 @@ const char* {p}_target(const {p}_model* model);
 
 /* Ends the model's threads and frees it. No run may be under way. Null is ignored. */
 void {p}_close({p}_model* model);
-
+{state}
 #ifdef __cplusplus
 }}
 #endif
@@ -97,6 +97,34 @@ const char* {p}_target(const {p}_model* model) {{ return {table}.target(model); 
 void {p}_close({p}_model* model) {{ {table}.close(model); }}
 )";
 
+constexpr std::string_view kStateHeader = R"(
+{interface}
+/* The tensors that last from run to run, as data that is never freed. Their number goes to `count`. Each open model has
+   its own, and its runs and the calls below take turns.
+{states}*/
+const tenon_port* {p}_states(int32_t* count);
+
+/* Gives them their first values again. */
+void {p}_reset({p}_model* model);
+
+/* Copies one of them out of the model, or into it. `bytes` must be its size. */
+tenon_status {p}_read_state({p}_model* model, const char* name, void* data, size_t bytes, tenon_error* error);
+tenon_status {p}_write_state({p}_model* model, const char* name, const void* data, size_t bytes, tenon_error* error);
+)";
+
+constexpr std::string_view kStateExports = R"(
+extern __attribute__((visibility("hidden"))) const tenon_state_library state_{table};
+
+const tenon_port* {p}_states(int32_t* count) {{ return state_{table}.states(count); }}
+void {p}_reset({p}_model* model) {{ state_{table}.reset(model); }}
+tenon_status {p}_read_state({p}_model* model, const char* name, void* data, size_t bytes, tenon_error* error) {{
+  return state_{table}.read(model, name, data, bytes, error);
+}}
+tenon_status {p}_write_state({p}_model* model, const char* name, const void* data, size_t bytes, tenon_error* error) {{
+  return state_{table}.write(model, name, data, bytes, error);
+}}
+)";
+
 /// An enumerator for each port, and one for their number. A name that is taken gets the port's position added.
 std::string enumerators(const std::vector<Port>& ports, const std::string& start) {
   std::set<std::string> taken = {start + "_"};
@@ -113,16 +141,26 @@ std::string enumerators(const std::vector<Port>& ports, const std::string& start
 }
 
 /// The shared types, without the lines that speak to Tenon's linter.
-std::string shared_interface() {
-  std::string text(c_sources().at("driver/library/c/interface.h"));
+std::string shared_interface(std::string_view path) {
+  std::string text(c_sources().at(path));
   for (size_t mark = 0; (mark = text.find("/* NOLINT")) != std::string::npos;)
     text.erase(mark, text.find('\n', mark) + 1 - mark);
   return text;
 }
 
+std::string state_declarations(const std::vector<StateRule>& states, const std::string& prefix) {
+  if (states.empty()) return "";
+  std::string list;
+  for (const StateRule& state : states)
+    list += fmt::format("     {}: {}\n", c_literal(state.port.name), to_string(state.port.type));
+  return fmt::format(kStateHeader, fmt::arg("interface", shared_interface("driver/library/c/state_interface.h")),
+                     fmt::arg("states", list), fmt::arg("p", prefix));
+}
+
 }  // namespace
 
-std::string header_text(const Description& description, const std::string& prefix) {
+std::string header_text(const Contents& contents, const std::string& prefix) {
+  const Description& description = contents.description;
   const std::string upper = upper_case(prefix);
   const std::string weights = description.weights_file.empty()
                                   ? "Its weights are in the library."
@@ -132,13 +170,18 @@ std::string header_text(const Description& description, const std::string& prefi
                                         c_literal(description.weights_file));
   return fmt::format(kHeader, fmt::arg("name", c_literal(description.name)),
                      fmt::arg("targets", join(description.targets, " and ")), fmt::arg("weights", weights),
-                     fmt::arg("p", prefix), fmt::arg("P", upper), fmt::arg("interface", shared_interface()),
+                     fmt::arg("p", prefix), fmt::arg("P", upper),
+                     fmt::arg("interface", shared_interface("driver/library/c/interface.h")),
+                     fmt::arg("state", state_declarations(contents.states, prefix)),
                      fmt::arg("inputs", enumerators(description.inputs, upper + "_INPUT")),
                      fmt::arg("outputs", enumerators(description.outputs, upper + "_OUTPUT")));
 }
 
-std::string exports_text(const Description& description, const std::string& prefix, const std::string& table) {
-  return header_text(description, prefix) + fmt::format(kExports, fmt::arg("p", prefix), fmt::arg("table", table));
+std::string exports_text(const Contents& contents, const std::string& prefix, const std::string& table) {
+  std::string text =
+      header_text(contents, prefix) + fmt::format(kExports, fmt::arg("p", prefix), fmt::arg("table", table));
+  if (!contents.states.empty()) text += fmt::format(kStateExports, fmt::arg("p", prefix), fmt::arg("table", table));
+  return text;
 }
 
 }  // namespace tenon::library

@@ -9,6 +9,7 @@
 
 #include "backend/cpu/targets.h"
 #include "driver/library/c/interface.h"
+#include "driver/library/c/state_interface.h"
 #include "driver/run_watcher.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -22,6 +23,15 @@ constexpr int kMostOpenBuilds = 256;
 constexpr tenon_type c_type(DType dtype) { return static_cast<tenon_type>(static_cast<int>(dtype) + 1); }
 static_assert(c_type(DType::f32) == TENON_F32 && c_type(DType::complex128) == TENON_COMPLEX128 &&
               c_type(DType::uint2) == TENON_UINT2 && kMaxRank == TENON_MAX_RANK);
+
+DType dtype_of(const tenon_port& port) { return static_cast<DType>(port.type - 1); }
+Extents extents_of(const tenon_port& port) { return {port.shape, port.shape + port.rank}; }
+
+std::span<const tenon_port> ports_of(const tenon_state_library* library) {
+  int32_t count = 0;
+  const tenon_port* ports = library != nullptr ? library->states(&count) : nullptr;
+  return {ports, static_cast<size_t>(count)};
+}
 
 }  // namespace
 
@@ -82,12 +92,43 @@ void LoadedLibrary::load(const std::string& path) {
     if (entry == nullptr)
       fail("{} has a built model linked into it, but is not itself a library that 'tenon build' made", path);
     table_ = entry();
+    const auto states = reinterpret_cast<const tenon_state_library* (*)()>(dlsym(handle, "tenon_state_library_1"));
+    states_ = states != nullptr ? states() : nullptr;
     if (table_->identity == description_.identity) return;
   }
   fail("{} changed while it was being opened", path);
 }
 
 int LoadedLibrary::threads() const { return table_->threads(model_.get()); }
+
+void LoadedLibrary::reset() const {
+  if (states_ != nullptr) states_->reset(model_.get());
+}
+
+std::vector<NamedTensor> LoadedLibrary::state() const {
+  std::vector<NamedTensor> tensors;
+  for (const tenon_port& port : ports_of(states_)) {
+    Tensor tensor = Tensor::allocate(dtype_of(port), extents_of(port));
+    tenon_error error;
+    if (states_->read(model_.get(), port.name, tensor.mutable_data(), tensor.bytes(), &error) != TENON_OK)
+      throw Error(error.message);
+    tensors.push_back({port.name, std::move(tensor)});
+  }
+  return tensors;
+}
+
+void LoadedLibrary::set_state(const std::string& name, const Tensor& tensor) const {
+  const std::span<const tenon_port> ports = ports_of(states_);
+  const auto port = std::ranges::find_if(ports, [&](const tenon_port& one) { return name == one.name; });
+  if (port == ports.end()) fail("the model has no state '{}'", name);
+  if (tensor.dtype() != dtype_of(*port) || tensor.extents() != extents_of(*port)) {
+    fail("the state '{}' must be {}, but is {}", name, describe(dtype_of(*port), extents_of(*port)),
+         describe(tensor.dtype(), tensor.extents()));
+  }
+  tenon_error error;
+  if (states_->write(model_.get(), port->name, tensor.data(), tensor.bytes(), &error) != TENON_OK)
+    throw Error(error.message);
+}
 
 std::vector<Tensor> LoadedLibrary::run(std::span<const Tensor* const> inputs, const RunOptions& options) const {
   std::vector<Tensor> aligned;

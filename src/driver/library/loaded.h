@@ -11,6 +11,7 @@
 #include "driver/run_options.h"
 
 struct tenon_library;
+struct tenon_state_library;
 
 namespace tenon::library {
 
@@ -35,6 +36,11 @@ class LoadedLibrary {
   /// The outputs, for each input a tensor of its element type, or null for its default.
   std::vector<Tensor> run(std::span<const Tensor* const> inputs, const RunOptions& options) const;
 
+  /// As for a `Model`, but `state` gives copies.
+  void reset() const;
+  std::vector<NamedTensor> state() const;
+  void set_state(const std::string& name, const Tensor& tensor) const;
+
  private:
   void load(const std::string& path);
 
@@ -42,6 +48,7 @@ class LoadedLibrary {
   std::shared_ptr<const PlanSummary> plan_;
   std::shared_ptr<void> handle_;
   const tenon_library* table_ = nullptr;
+  const tenon_state_library* states_ = nullptr;  ///< Null if the library has no state.
   std::shared_ptr<void> model_;
 };
 

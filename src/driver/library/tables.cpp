@@ -32,6 +32,16 @@ std::string rule_text(const InputRule& rule) {
                      rule.default_offset, array("const int64_t", rule.default_shape, number));
 }
 
+std::string state_text(const Contents& contents) {
+  const auto port = [](const StateRule& state) { return port_text(state.port); };
+  const auto place = [](const StateRule& state) {
+    return fmt::format("\n{{{}, {}, {}}}", state.offset, state.bytes, state.start);
+  };
+  return fmt::format("static const BuiltState kBuiltState = {{{}, {}, {}, {}}};\n", contents.states.size(),
+                     array("const tenon_port", contents.states, port),
+                     array("const StatePlace", contents.states, place), contents.state_bytes);
+}
+
 class TableWriter {
  public:
   TableWriter(const Contents& contents, const std::string& prefix, const Toolchain& toolchain)
@@ -48,7 +58,7 @@ class TableWriter {
         array("const BuiltCode", contents_.targets, [&](const TargetPlans& one) { return code_text(one); });
     const std::string weights =
         description.weights_file.empty() ? embed(contents_.weights.bytes(), ".rodata", 4096) : "0";
-    return text_ +
+    return text_ + state_text(contents_) +
            fmt::format(
                "static const Built kBuilt = {{.identity = {},\n.signature = {{{}, {}, {}, {}, {}}},\n.inputs = {},\n"
                ".code_count = {},\n.codes = {},\n.assumes_sizes = {},\n.weight_bytes = {},\n.weights = {},\n"
@@ -64,7 +74,8 @@ class TableWriter {
  private:
   void include_sources(const std::string& table) {
     text_ = fmt::format(
-        "#define _GNU_SOURCE\n#define TENON_RUNTIME static\n#define TENON_TABLE {}\n"
+        "#define _GNU_SOURCE\n#define TENON_RUNTIME static\n#define TENON_TABLE {0}\n#define TENON_STATE_TABLE "
+        "state_{0}\n"
         "#define HIDDEN extern __attribute__((visibility(\"hidden\")))\n#include \"driver/library/c/built.h\"\n",
         table);
     for (const auto& [path, source] : c_sources()) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "driver/library/c/interface.h"
+#include "driver/library/c/state_interface.h"
 #include "runtime/plan_format.h"
 
 /// A library has a plan for the usual run, and may have one for any other.
@@ -38,5 +39,20 @@ typedef struct {
   const char* weights_stamp;
 } Built;
 
-/// The generated source defines it.
+/// Where a tensor lies in the state.
+typedef struct {
+  int64_t offset;
+  int64_t bytes;
+  int64_t start;  ///< The offset of its first value in the weights, or -1 for zeros.
+} StatePlace;
+
+typedef struct {
+  int32_t count;
+  const tenon_port* ports;
+  const StatePlace* places;
+  int64_t bytes;
+} BuiltState;
+
+/// The generated source defines them.
 static const Built kBuilt;
+static const BuiltState kBuiltState;

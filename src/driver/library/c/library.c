@@ -1,4 +1,5 @@
-// The functions of a built library, over the runtime. `TENON_TABLE` is the name under which it offers them.
+// The functions of a built library, over the runtime. It offers them as `TENON_TABLE` and `TENON_STATE_TABLE`.
+#include "driver/library/c/state.h"
 #include "driver/library/c/weights_file.h"
 #include "runtime/executor.h"
 #include "runtime/instruction_sets.h"
@@ -12,6 +13,7 @@ typedef struct {
   const char* weights;
   Crew* crew;
   Executor* executors[kPlanKinds];
+  HeldState state;
 } OpenModel;
 
 static tenon_status choose_code(const char* wanted, const BuiltCode** chosen, tenon_error* error) {
@@ -35,6 +37,7 @@ static void close_model(void* handle) {
   if (model == NULL) return;
   for (int kind = 0; kind < kPlanKinds; ++kind) tenon_destroy_executor(model->executors[kind]);
   if (model->crew != NULL) tenon_destroy_crew(model->crew);
+  close_state(&model->state);
   tenon_unmap_pages(model->mapping);
   free(model);
 }
@@ -52,7 +55,7 @@ static tenon_status prepare_model(OpenModel* model, tenon_options options, tenon
     if (model->crew != NULL) model->executors[kind] = tenon_create_executor(program, model->crew);
     if (model->executors[kind] == NULL) return failure(error, TENON_OUT_OF_MEMORY, "out of memory");
   }
-  return TENON_OK;
+  return open_state(&model->state, model->weights, error);
 }
 
 static tenon_status open_model(const tenon_options* given, void** handle, tenon_error* error) {
@@ -192,7 +195,8 @@ static bool run_plan(Request* request, int kind, Message* message) {
                      .allocate_output = give_output,
                      .shape_output = describe_output,
                      .is_stopped = ask_to_stop,
-                     .observe = request->options.observe != NULL && kind == kUsualPlan ? tell_step : NULL};
+                     .observe = request->options.observe != NULL && kind == kUsualPlan ? tell_step : NULL,
+                     .state = request->model->state.pages.data};
   if (tenon_execute(request->model->executors[kind], request->arguments, &host, message)) return true;
   (request->options.buffers == NULL ? release_outputs : clear_outputs)(request->outputs);
   return false;
@@ -239,7 +243,9 @@ static tenon_status run_model(void* model, const tenon_tensor* inputs, tenon_ten
   request.arguments =
       kBuilt.signature.input_count <= kFew ? few : calloc(kBuilt.signature.input_count, sizeof(Argument));
   if (request.arguments == NULL) return failure(error, TENON_OUT_OF_MEMORY, "out of memory");
+  lock_state(&((OpenModel*)model)->state);
   const tenon_status status = run_some_plan(&request, error);
+  unlock_state(&((OpenModel*)model)->state);
   if (request.arguments != few) free(request.arguments);
   return status;
 }
@@ -250,3 +256,24 @@ static int32_t model_threads(const void* model) { return tenon_crew_threads(((co
 __attribute__((visibility("hidden")))
 const tenon_library TENON_TABLE = {kBuilt.identity, &kBuilt.signature, open_model,    run_model,
                                    release_outputs, model_target,      model_threads, close_model};
+
+static const tenon_port* list_states(int32_t* count) {
+  if (count != NULL) *count = kBuiltState.count;
+  return kBuiltState.ports;
+}
+
+static void reset_model(void* handle) {
+  OpenModel* model = handle;
+  if (model != NULL) restart_state(&model->state, model->weights);
+}
+
+static tenon_status read_state(void* model, const char* name, void* data, size_t bytes, tenon_error* error) {
+  return copy_state(model != NULL ? &((OpenModel*)model)->state : NULL, name, data, NULL, bytes, error);
+}
+
+static tenon_status write_state(void* model, const char* name, const void* data, size_t bytes, tenon_error* error) {
+  return copy_state(model != NULL ? &((OpenModel*)model)->state : NULL, name, NULL, data, bytes, error);
+}
+
+__attribute__((visibility("hidden")))
+const tenon_state_library TENON_STATE_TABLE = {list_states, reset_model, read_state, write_state};
