@@ -10,6 +10,8 @@
 
 #include "driver/background.h"
 #include "driver/float_mode.h"
+#include "ir/external.h"
+#include "ir/state.h"
 
 namespace tenon {
 namespace {
@@ -40,6 +42,14 @@ bool counts_runs(const Schedule& schedule) {
       counts |= any_atom(parameter, [](const Atom& atom) { return atom.name == "$run"; });
   });
   return counts;
+}
+
+/// Whether a run writes state or talks to other ranks, so that it must happen exactly once.
+bool has_effects(const Graph& graph) {
+  for (NodeId id{0}; id.index < graph.size(); ++id.index) {
+    if (is_communication(graph[id])) return true;
+  }
+  return std::ranges::any_of(graph.outputs(), is_state, &Output::name);
 }
 
 double lower_quartile(std::vector<double> times) {
@@ -85,6 +95,7 @@ std::unique_ptr<Specializer> Specializer::create(const Graph& graph, const Compi
   if (std::ranges::count(options.disabled_passes, kSpecialize) > 0 || counts_runs(compilation.schedule)) return nullptr;
   std::unique_ptr<Specializer> result(new Specializer(kept));
   result->at_once_ = options.specialize_at_once;
+  result->has_effects_ = has_effects(graph);
   for (size_t input = 0; input < graph.inputs().size(); ++input) {
     const Shape& shape = graph[graph.inputs()[input].node].shape();
     for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -198,9 +209,9 @@ std::vector<Tensor> Specializer::try_out(HotShape& shape, const RunOptions& opti
   const runtime::Substitutes substitutes = shape.variant->substitutes();
   const std::vector<std::vector<int32_t>> launches = shape.variant->launches();
   if (shape.seconds.empty()) {
-    // A run has no effects, so the first trial can run both sides. It is a net under the rules of variant.cpp.
+    // Without effects, the first trial can run both sides. It is a net under the rules of variant.cpp.
     std::vector<Tensor> outputs = run(options, nullptr);
-    const bool agrees = std::ranges::equal(outputs, run(options, &substitutes), same_bits);
+    const bool agrees = has_effects_ || std::ranges::equal(outputs, run(options, &substitutes), same_bits);
     shape.seconds.resize(launches.size());
     if (!agrees) settle(shape, std::vector(launches.size(), false));
     return outputs;

@@ -65,6 +65,7 @@ class Specializer {
   std::shared_ptr<const VariantSource> source_;
   std::vector<Axis> axes_;
   bool at_once_ = false;
+  bool has_effects_ = false;
   std::atomic<int>& kept_;
 
   std::atomic<uint64_t> runs_ = 0;

@@ -4,6 +4,8 @@ import pickle
 import sys
 from pathlib import Path
 
+import numpy as np
+
 import tenon
 
 
@@ -26,6 +28,18 @@ def refusal(action):
     return None
 
 
+def runs_while_hot(model):
+    """Whether each result was right until every rank had kernels for the shape, which each gets in its own time."""
+    compiled = tenon.compile(model, parallel="data", threads=1)
+    for number in range(20_000):
+        x = np.full((40_000, 1), number % 100 / 100, np.float32)
+        if not np.allclose(compiled.run({"x": x, "z": [0]})["y"], np.tanh(x)):
+            return False
+        if all(tenon.distributed.gather(bytes(compiled.stats.specialized))):
+            return True
+    return False
+
+
 def main(folder):
     rank = tenon.distributed.rank()
     cases = pickle.loads((folder / "cases.pickle").read_bytes())
@@ -39,6 +53,7 @@ def main(folder):
     tokens = runs[0]["tokens"]
     results["other inputs"] = refusal(lambda: compiled.run({"tokens": tokens + rank}))
     results["goes on"] = compiled.run(runs[0])
+    results["hot"] = runs_while_hot(cases["rows"][0])
     (folder / f"rank{rank}.pickle").write_bytes(pickle.dumps(results))
 
 

@@ -12,6 +12,7 @@ import pytest
 import tenon
 from graphs import model_of, noise
 from mpi_support import mpirun, needs_mpi
+from test_hot_shapes import ROWS
 
 ROOT = Path(__file__).resolve().parents[2]
 TRANSFORMER = ROOT / "examples" / "transformer.tn"
@@ -100,6 +101,7 @@ def cases(folder):
         "pieces": (attention_in_pieces(), {}, [{"x": noise(5, 6, 32)}], SPLITS),
         "convolutions": (convolutions(), {}, [{"x": noise(5, 16, 6, 6)}], SPLITS),
         "single": (single, {}, [], SPLITS),
+        "rows": (ROWS, {}, [], []),
     }
 
 
@@ -189,6 +191,11 @@ def test_what_cannot_be_divided_or_differs_is_refused_on_every_rank(ranks):
         assert results["other inputs"] == "ranks 0 and 1 have different inputs"
         assert results["too large"].count("but the limit is 1 kB") == 3
         np.testing.assert_equal(results["goes on"], ranks[0]["goes on"])
+
+
+@needs_mpi
+def test_ranks_stay_in_step_while_a_shape_gets_its_own_kernels(ranks):
+    assert all(results["hot"] for results in ranks)
 
 
 @needs_mpi

@@ -39,6 +39,20 @@ def test_a_hot_shape_gets_a_faster_kernel_with_the_same_bits():
             model.run(FEEDS | wrong)
 
 
+def test_a_trial_writes_state_once(tmp_path):
+    (tmp_path / "count.tn").write_text("""graph count(x: f32[A, B], z: f32[B]) -> (y, runs) {
+        state runs: i64[] = zeros()
+        runs := runs + 1
+        y = tanh(x + z)
+    }""")
+    model = tenon.compile(tmp_path / "count.tn", threads=1)
+    runs, end = 0, time.monotonic() + 60
+    while not model.stats.specialized and time.monotonic() < end:
+        runs += 1
+        assert model.run(FEEDS)["runs"] == runs
+    assert model.stats.specialized
+
+
 WHILE_COMPILING = """
 import os, sys, tenon
 from graphs import feeds_for
