@@ -15,6 +15,7 @@ def pointwise(x, y):
     return {
         "arithmetic": (x + y, torch.sub(x, y, alpha=2), x * 3, 2 / positive, -x, x.double() + y, x % 0.7, x.fmod(0.7)),
         "rounding": (x.floor(), x.round(), torch.div(x, y, rounding_mode="floor"), x.div(y, rounding_mode="trunc")),
+        "decimals": (x.round(decimals=1), torch.fmax(x.detach(), y.detach().sqrt())),
         "powers": (x**2, positive**0.5, positive**-2, positive**y, 2**x, positive.rsqrt(), x.exp2(), x.expm1()),
         "logarithms": (positive.log(), positive.log2(), positive.log10(), positive.log1p()),
         "angles": (x.sin(), small.tan(), small.asin(), small.atanh(), x.cosh(), torch.atan2(x, y), x.copysign(y)),
@@ -43,6 +44,7 @@ def views(x, y):
         "sliced": (x[1:-1, ::4] * 2, x[-2] * 2, x[9:] * 2, x.flip(0, 1), x.diagonal(-1) * 2, x.unfold(1, 3, 2) * 2),
         "joined": (torch.cat([x, y[None].double(), x.new_zeros(0)]), torch.stack(x.split(2), 1), x.repeat(2, 1, 2)),
         "padded": (F.pad(x, (2, -1, 1, 0), value=3), F.pad(x[None], (2, 1), mode="reflect"), x.roll(2, 1)),
+        "edged": F.pad(x[None], (2, -1, 0, 3), mode="replicate"),
         "bits": x.detach().view(torch.int32) + 1,
     }
 
@@ -63,6 +65,7 @@ def indexing(x, y):
             x.detach().scatter_reduce(1, places, -x.detach(), how, include_self=False)
             for how in ("amax", "mean", "prod")
         ],
+        "by a mask": x.detach().masked_scatter(x > 0, -x.detach()),
         "losses": F.cross_entropy(x, torch.tensor([5, -100, 0, 2]), weight=y.detach().abs(), label_smoothing=0.1),
     }
 

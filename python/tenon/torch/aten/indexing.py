@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from tenon import _ops as ops
 from tenon._ops import Value
-from tenon.torch.aten.table import Op, Operand, Size, UnsupportedError, is_float, lowers
+from tenon.torch.aten.table import Op, Operand, Size, UnsupportedError, count_of, gradients_of, is_float, lowers
 
 COMBINATIONS = {"sum": "add", "add": "add", "mean": "add", "prod": "multiply", "multiply": "multiply"}
 COMBINATIONS |= {"amax": "max", "amin": "min"}
@@ -19,6 +19,11 @@ def nonnegative(indices: Value) -> Value:
 def with_an_axis(x: Value) -> Value:
     """`x`, or a vector of its one element."""
     return ops.reshape(x, x.shape or [1])
+
+
+def flat(x: Value) -> Value:
+    """All the elements as a vector."""
+    return ops.reshape(x, [count_of(x, range(x.rank))])
 
 
 @lowers("embedding")
@@ -109,3 +114,23 @@ def index_put(op: Op, x: Value, indices: Sequence[Value | None], values: Value, 
     shape = positions[0].shape
     values = ops.reshape(values, values.shape[max(values.rank - len(shape), 0) :])
     return ops.scatter([x, ops.broadcast_to(values, shape), *positions], sources, combine)
+
+
+@lowers("masked_scatter")
+def masked_scatter(op: Op, x: Value, mask: Value, source: Value) -> Value:
+    chosen = flat(ops.broadcast_to(mask, op.shape))
+    # The element before the source's first is what the positions ahead of any chosen one read.
+    elements = ops.pad(flat(source), [1], [0], op.tensor(0, op.dtype))
+    taken = ops.take(elements, ops.scan("add", ops.cast(chosen, "i64"), 0), 0)
+    return ops.where(mask, ops.reshape(taken, op.shape), x)
+
+
+@lowers("replication_pad1d_backward replication_pad2d_backward replication_pad3d_backward")
+def replication_pad_backward(op: Op, seed: Value, x: Value, amounts: Sequence[Size]) -> Value | None:
+    def forward(padded: Value) -> Value:
+        for axis, before in zip(range(-1, -x.rank - 1, -1), amounts[::2], strict=False):
+            source = ops.maximum(op.graph.iota([seed.shape[axis]], 0) - op.graph.size(before), 0)
+            padded = ops.take(padded, ops.minimum(source, op.graph.size(x.shape[axis] - 1)), axis)
+        return padded
+
+    return gradients_of(forward, seed, [x])[0]

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from tenon import _ops as ops
 from tenon._ops import Value
-from tenon.torch.aten.reductions import count_of
-from tenon.torch.aten.table import Op, Operand, Size, lowers
+from tenon.torch.aten.table import Op, Operand, Size, count_of, lowers
 
 
 def inverse_root(x: Value) -> Value:
+    """One over the square root."""
     return 1 / ops.apply("sqrt", [x])
 
 
@@ -19,6 +19,7 @@ def affine(op: Op, x: Value, gain: Value | None, bias: Value | None) -> Value:
 
 
 def by_channel(vector: Value | None, x: Value) -> Value | None:
+    """`per_channel` of a vector that may be missing."""
     return None if vector is None else ops.per_channel(vector, x)
 
 

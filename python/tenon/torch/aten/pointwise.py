@@ -91,6 +91,8 @@ _binary("mul.Tensor mul.Scalar", operator.mul)
 _binary("div.Tensor div.Scalar", operator.truediv)
 _binary("maximum", ops.maximum)
 _binary("minimum", ops.minimum)
+_binary("fmax", lambda a, b: ops.where(ops.is_unequal(b, b) | (a > b), a, b))
+_binary("fmin", lambda a, b: ops.where(ops.is_unequal(b, b) | (a < b), a, b))
 _binary("fmod.Tensor fmod.Scalar", lambda a, b: call("remainder", a, b))
 _binary("remainder.Tensor remainder.Scalar remainder.Scalar_Tensor", ops.modulo)
 for _side, _method in (("left", "__lshift__"), ("right", "__rshift__")):
@@ -131,6 +133,12 @@ def power(op: Op, base: Operand, exponent: Operand) -> Value:
         positive = call("sqrt", x) if abs(known) == 0.5 else x if known == -1 else x * x
         return positive if known > 0 else 1 / positive
     return ops.power(x, number(op, exponent), known)
+
+
+@lowers("round.decimals")
+def round_to(op: Op, x: Value, *, decimals: int) -> Value:
+    x, scale = op.tensor(x), 10.0 ** abs(decimals)
+    return call("round", x * scale) / scale if decimals >= 0 else call("round", x / scale) * scale
 
 
 @lowers("exp2")

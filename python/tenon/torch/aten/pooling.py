@@ -5,11 +5,11 @@ from typing import Any
 
 from tenon import _ops as ops
 from tenon._ops import Value
-from tenon.torch.aten.reductions import count_of
-from tenon.torch.aten.table import Op, Size, for_each_axis, gradients_of, lowers
+from tenon.torch.aten.table import Op, Size, count_of, for_each_axis, gradients_of, lowers
 
 
 def axes_of_space(op: Op) -> int:
+    """How many axes the operator pools."""
     return 3 if "3d" in op.node.target.name() else 2
 
 

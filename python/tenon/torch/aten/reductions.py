@@ -6,9 +6,9 @@ from typing import TypeAlias
 
 from tenon import _ops as ops
 from tenon._ops import Value
-from tenon.torch.aten.indexing import with_an_axis
+from tenon.torch.aten.indexing import flat, with_an_axis
 from tenon.torch.aten.pointwise import number
-from tenon.torch.aten.table import Op, Operand, Size, lowers
+from tenon.torch.aten.table import Op, Operand, Size, count_of, lowers
 
 Axes: TypeAlias = Sequence[int] | int | None
 
@@ -16,14 +16,6 @@ Axes: TypeAlias = Sequence[int] | int | None
 def axes_of(x: Value, axes: Axes) -> Sequence[int]:
     """The axes to reduce, where none stand for all. A scalar has none, although PyTorch lets one be named."""
     return [] if x.rank == 0 else [axes] if isinstance(axes, int) else axes or list(range(x.rank))
-
-
-def count_of(x: Value, axes: Sequence[int]) -> Size:
-    """The elements that are combined into one."""
-    count: Size = 1
-    for axis in axes:
-        count = count * x.shape[axis]
-    return count
 
 
 def _reduction(names: str, function: str) -> None:
@@ -35,7 +27,7 @@ def _reduction(names: str, function: str) -> None:
 def _extreme(function: str) -> None:
     @lowers(f"arg{function}")
     def position(op: Op, x: Value, axis: int | None = None, _keep: bool = False) -> Value:
-        x = ops.reshape(x, [count_of(x, range(x.rank))]) if axis is None or x.rank == 0 else x
+        x = flat(x) if axis is None or x.rank == 0 else x
         return ops.reshape(ops.arg_extreme(function, x, axis or 0), op.shape)
 
     @lowers(f"{function}.dim")

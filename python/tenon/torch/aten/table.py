@@ -114,6 +114,14 @@ def fit(x: Value, dtype: str, shape: Sequence[Size]) -> Value:
     return ops.cast(x, dtype)
 
 
+def count_of(x: Value, axes: Sequence[int]) -> Size:
+    """The product of the sizes along the axes."""
+    count: Size = 1
+    for axis in axes:
+        count = count * x.shape[axis]
+    return count
+
+
 def for_each_axis(values: Sequence[int], count: int) -> list[int]:
     """An attribute of a window, for which one number may stand for all axes."""
     return list(values) * count if len(values) == 1 else list(values)
