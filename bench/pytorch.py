@@ -1,4 +1,4 @@
-"""`torch.compile` with Tenon against Inductor: latency with live and frozen weights, and the first call's time."""
+"""`torch.compile` with Tenon against Inductor: latency in each one's configurations, and the first call's time."""
 
 import functools
 import os
@@ -43,79 +43,92 @@ NETWORKS = (
 GROUPS = {f"{group}-{network.name}": group for group in ("torch", "torch-cold") for network in NETWORKS}
 
 
-def load(
-    network: Network, backend: str | None, torch: Any, cache: Path, feeds: Arrays, threads: int, *, is_frozen: bool
-) -> Session:
-    """The network as the back end compiles it, or eager without one. Its first run compiles."""
-    import transformers
+@dataclass(frozen=True)
+class Side:
+    """A back end of `torch.compile` with its options, or eager PyTorch without one."""
 
+    name: str
+    backend: str | None
+    options: Mapping[str, object] = field(default_factory=dict)
+
+
+EAGER = Side("eager", None)
+TENON = Side("Tenon", "tenon")
+INDUCTOR = Side("Inductor", "inductor")
+SIDES = (
+    EAGER,
+    TENON,
+    Side("not frozen", "tenon", {"freeze": False}),
+    INDUCTOR,
+    Side("frozen", "inductor", {"freezing": True}),
+    Side("and tuned", "inductor", {"freezing": True, "max_autotune": True, "cpp_wrapper": True}),
+)
+
+
+def load(network: Network, side: Side, torch: Any, cache: Path, feeds: Arrays, threads: int) -> Session:
+    """The network as the side runs it. Its first run compiles."""
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache)
+    import transformers
+    from torch._inductor import config
+
     torch.set_num_threads(threads)
     torch.set_grad_enabled(False)
     torch.manual_seed(0)
     loader = getattr(transformers, network.loader)
     module = loader(loader.config_class(**network.configuration)).eval()
-    if backend == "inductor":
-        from torch._inductor import config
-
-        config.freezing = is_frozen
-        module = torch.compile(module, dynamic=False)
-    elif backend:
-        module = torch.compile(module, backend=backend, dynamic=False, options={"freeze": None if is_frozen else False})
+    config.freezing = bool(side.options.get("freezing"))  # Dynamo reads this one, before the options apply.
+    if side.backend:
+        module = torch.compile(module, backend=side.backend, dynamic=False, options=dict(side.options))
 
     def name_outputs(result: Any) -> Arrays:
-        if backend == "inductor" and not any(
-            "at::vec::Vectorized" in path.read_text() for path in cache.rglob("*.cpp")
-        ):
+        sources = (path.read_text() for path in cache.rglob("*.cpp"))
+        if side.backend == "inductor" and not any("at::vec::Vectorized" in source for source in sources):
             raise RuntimeError("Inductor wrote no vector code, so it would be no fair peer")
         return {"result": result[0].numpy()}
 
     return Session(functools.partial(module, torch.from_numpy(feeds["input"])), name_outputs)
 
 
-def start(network: Network, backend: str | None, cache: Path, threads: int, *, is_frozen: bool = False) -> Worker:
+def start(network: Network, side: Side, cache: Path, threads: int) -> Worker:
     """A process that holds the network."""
-    engine = Engine(backend or "eager", "torch", functools.partial(load, network, backend, is_frozen=is_frozen))
-    return Worker(engine, cache, network.feeds(), threads)
+    return Worker(Engine(side.name, "torch", functools.partial(load, network, side)), cache, network.feeds(), threads)
 
 
 def speed_row(network: Network, threads: int, rounds: int) -> tuple[list[str], float]:
-    """The latencies, and Tenon's greatest error against eager PyTorch. Inductor's cache is kept from run to run."""
-    sides = [(None, False), ("tenon", False), ("inductor", False), ("tenon", True), ("inductor", True)]
+    """The latencies, and the greatest error of any side against eager. Inductor's cache is kept from run to run."""
     with ExitStack() as stack:
         workers, outputs = [], []
-        for backend, is_frozen in sides:
-            workers.append(
-                stack.enter_context(start(network, backend, CACHE / "inductor", threads, is_frozen=is_frozen))
-            )
+        for side in SIDES:
+            workers.append(stack.enter_context(start(network, side, CACHE / "inductor" / network.name, threads)))
             outputs.append(workers[-1].call(Loaded.outputs))
-        eager, *compiled = map(statistics.median, time_in_turns(workers, rounds).values())
-    row = [network.name, f"{eager * 1e3:.1f} ms"]
-    for ours, theirs in (compiled[:2], compiled[2:]):
-        row += [f"{ours * 1e3:.1f} ms", f"{theirs * 1e3:.1f} ms", f"{theirs / ours:.2f}x"]
-    return row, max(relative_error(outputs[side], outputs[0]) for side in (1, 3))
+        seconds = list(map(statistics.median, time_in_turns(workers, rounds).values()))
+    best = min(each for side, each in zip(SIDES, seconds, strict=True) if side.backend == "inductor")
+    error = max(relative_error(each, outputs[SIDES.index(EAGER)]) for each in outputs)
+    speedup = best / seconds[SIDES.index(TENON)]
+    return [network.name, *(f"{each * 1e3:.1f}" for each in seconds), f"{speedup:.2f}x", f"{error:.0e}"], error
+
+
+def first_call(network: Network, side: Side, cache: Path, threads: int) -> float:
+    """The seconds that it takes in a new process."""
+    with start(network, side, cache, threads) as worker:
+        seconds = worker.call(Loaded.time_run)
+        worker.call(Loaded.outputs)
+    return seconds
 
 
 def cold_row(network: Network, threads: int) -> list[str]:
-    """The time of the first call of each back end as it comes, in a new process with empty caches."""
-    seconds = []
-    for backend in ("tenon", "inductor"):
-        with (
-            tempfile.TemporaryDirectory() as empty,
-            start(network, backend, Path(empty), threads, is_frozen=backend == "tenon") as worker,
-        ):
-            seconds.append(worker.call(Loaded.time_run))
-            worker.call(Loaded.outputs)
-    return [network.name, f"{seconds[0]:.1f} s", f"{seconds[1]:.1f} s", f"{seconds[0] / seconds[1]:.2f}"]
+    """The first call of each back end as it comes, with empty caches, and then Inductor's with what that has left."""
+    with tempfile.TemporaryDirectory() as empty:
+        ours, cold, warm = (first_call(network, side, Path(empty), threads) for side in (TENON, INDUCTOR, INDUCTOR))
+    return [network.name, f"{ours:.1f}", f"{cold:.1f}", f"{ours / cold:.2f}", f"{warm:.1f}"]
 
 
 def measure(names: set[str], threads: int, rounds: int) -> bool:
-    """Prints the tables for the named cases, and says whether Tenon's results were right."""
+    """Prints the tables for the named cases, and says whether the results were right."""
     results = [speed_row(network, threads, rounds) for network in NETWORKS if f"torch-{network.name}" in names]
-    if results:
-        header = ["model", "eager", "Tenon", "Inductor", "speed-up", "Tenon, frozen", "Inductor, frozen", "speed-up"]
-        rows = [[*row, f"{error:.0e}"] for row, error in results]
-        print(table("Through torch.compile", [*header, "error"], rows), end="")
-    if rows := [cold_row(network, threads) for network in NETWORKS if f"torch-cold-{network.name}" in names]:
-        print(table("The first result through torch.compile", ["model", "Tenon", "Inductor", "ratio"], rows), end="")
+    header = ["model", *(side.name for side in SIDES), "over Inductor's best", "error"]
+    print(table("Median latency in ms through torch.compile.", header, [row for row, _ in results]), end="")
+    rows = [cold_row(network, threads) for network in NETWORKS if f"torch-cold-{network.name}" in names]
+    header = ["model", "Tenon", "Inductor", "ratio", "Inductor, warm cache"]
+    print(table("Seconds to the first result through torch.compile.", header, rows), end="")
     return all(error <= TOLERANCE for _, error in results)
