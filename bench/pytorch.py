@@ -50,6 +50,7 @@ class Side:
     name: str
     backend: str | None
     options: Mapping[str, object] = field(default_factory=dict)
+    is_dynamic: bool = False
 
 
 EAGER = Side("eager", None)
@@ -61,7 +62,9 @@ SIDES = (
     Side("not frozen", "tenon", {"freeze": False}),
     INDUCTOR,
     Side("frozen", "inductor", {"freezing": True}),
-    Side("and tuned", "inductor", {"freezing": True, "max_autotune": True, "cpp_wrapper": True}),
+    Side("tuned", "inductor", {"freezing": True, "cpp_wrapper": True, "max_autotune": True}),
+    # For free sizes Inductor takes its products from oneDNN instead of MKL, which is slow on AMD's processors.
+    Side("dynamic", "inductor", {"freezing": True, "cpp_wrapper": True}, is_dynamic=True),
 )
 
 
@@ -78,7 +81,7 @@ def load(network: Network, side: Side, torch: Any, cache: Path, feeds: Arrays, t
     module = loader(loader.config_class(**network.configuration)).eval()
     config.freezing = bool(side.options.get("freezing"))  # Dynamo reads this one, before the options apply.
     if side.backend:
-        module = torch.compile(module, backend=side.backend, dynamic=False, options=dict(side.options))
+        module = torch.compile(module, backend=side.backend, dynamic=side.is_dynamic, options=dict(side.options))
 
     def name_outputs(result: Any) -> Arrays:
         sources = (path.read_text() for path in cache.rglob("*.cpp"))

@@ -22,19 +22,27 @@ Tensor tensor_at(const Memory& memory, std::shared_ptr<const void> owner = nullp
   return Tensor::borrow(dtype, extents, reinterpret_cast<const void*>(address), std::move(owner));
 }
 
-nb::list run(nb::handle bound, const std::vector<Memory>& inputs) {
+std::vector<Tensor> run_on(nb::handle bound, const std::vector<Memory>& inputs, const RunOptions& options) {
   const Model& model = model_of(bound);
   expect(inputs.size() == model.inputs().size(), "there is memory for each input");
   std::vector<NamedTensor> feeds;
   for (const Port& port : model.inputs()) feeds.push_back({port.name, tensor_at(inputs[feeds.size()])});
-  std::vector<Tensor> results;
-  {
-    const nb::gil_scoped_release released;
-    results = model.run(feeds);
-  }
+  const nb::gil_scoped_release released;
+  return model.run(feeds, options);
+}
+
+nb::list run(nb::handle bound, const std::vector<Memory>& inputs) {
   nb::list capsules;
-  for (Tensor& result : results) capsules.append(to_dlpack(std::move(result)));
+  for (Tensor& result : run_on(bound, inputs, {})) capsules.append(to_dlpack(std::move(result)));
   return capsules;
+}
+
+std::vector<double> time_steps(nb::handle bound, const std::vector<Memory>& inputs) {
+  Timeline timeline;
+  run_on(bound, inputs, {.timeline = &timeline});
+  std::vector<double> seconds;
+  for (const StepTime& step : timeline.steps) seconds.push_back(step.seconds);
+  return seconds;
 }
 
 void bind_sizes(nb::module_& ops) {
@@ -88,7 +96,7 @@ void bind_graph(nb::module_& module) {
            })
       .def("output", [](Graph& graph, const std::string& name, Value value) { graph.add_output(name, value.id); })
       .def("blueprint", [](const Graph& graph) { return Blueprint(graph); });
-  ops.def("run", run);
+  ops.def("run", run).def("time_steps", time_steps);
 }
 
 }  // namespace tenon::python

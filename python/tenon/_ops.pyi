@@ -76,6 +76,7 @@ class Pooling:
 INDEXED: int
 
 def run(model: Model, inputs: Sequence[_Memory], /) -> list[object]: ...  # Gives DLPack capsules.
+def time_steps(model: Model, inputs: Sequence[_Memory], /) -> list[float]: ...  # In the order of its plan.
 
 # Sizes
 def symbol(name: str, /) -> Symbolic: ...

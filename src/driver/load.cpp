@@ -40,6 +40,9 @@ Blueprint load_model(const std::string& path, const lang::Options& program) {
     const Checkpoint checkpoint = read_checkpoint(path, program);
     return lang::load_source(checkpoint.program, lang::standard_source(checkpoint.program), checkpoint.options);
   }
+  if (path.ends_with(".pt2"))
+    fail("{} is a program from torch.export, which needs PyTorch: give it to tenon.compile or tenon.build in Python",
+         path);
   if (!program.kv_cache.empty()) fail("the option 'kv_cache' is for a source file or a language model");
   if (library::is_built_file(path)) {
     if (!program.graph.empty() || !program.constants.empty())

@@ -9,6 +9,7 @@ import weakref
 
 import numpy as np
 import pytest
+import safetensors.torch
 import torch
 import torch.nn.functional as F
 from torch import nn
@@ -152,6 +153,12 @@ def test_the_number_of_threads_is_that_of_pytorch(compilations):
     assert "3 threads" in compilations()[0]
 
 
+def test_the_log_can_show_the_plan_and_each_kernel_with_its_time(caplog):
+    caplog.set_level(logging.DEBUG, "tenon.torch")
+    compiled(lambda x: F.dropout(x @ x.T))(normal(3, 4))
+    assert re.search(r"(?s)contraction.* ms  kernel\d node 'mm'", caplog.text)
+
+
 WRITES = {
     "in place": lambda layer: layer.weight.mul_(2),
     "through data": lambda layer: layer.weight.data[0].add_(1),
@@ -183,6 +190,35 @@ def test_a_weight_that_an_array_shares_is_not_frozen(share):
     fast(x)
     array[0] += 1
     assert_same(fast(x), layer(x))
+
+
+@pytest.mark.parametrize("is_written_back", [False, True])
+@torch.inference_mode()
+def test_weights_that_are_mapped_from_a_file_freeze_unless_it_shares_writes(is_written_back, tmp_path, compilations):
+    layer, x, path = nn.Linear(4, 4), normal(2, 4), tmp_path / "weights"
+    if is_written_back:
+        layer.weight.detach().clone().numpy().tofile(path)
+        layer.weight = nn.Parameter(torch.from_file(str(path), shared=True, size=16).view(4, 4).detach())
+    else:
+        safetensors.torch.save_file(layer.state_dict(), path)
+        layer.load_state_dict(safetensors.torch.load_file(path), assign=True)
+    fast, before = compiled(layer), layer(x)
+    assert_same(fast(x), before)
+    assert f"{1 if is_written_back else 2} frozen weights" in compilations()[0]
+    if is_written_back:
+        np.memmap(path, np.float32)[:4] = 0
+    else:
+        layer.weight.data[0] = 0
+    assert_same(fast(x)[:, 0], layer.bias[0].expand(2))
+
+
+def test_a_parameter_that_is_not_aligned_in_its_file_is_moved_once(tmp_path):
+    layer, x = nn.Linear(4, 4), normal(2, 4)
+    (tmp_path / "weights").write_bytes(b"?" + normal(4, 4).numpy().tobytes())
+    storage = torch.UntypedStorage.from_file(str(tmp_path / "weights"), nbytes=65)[1:]
+    layer.weight = nn.Parameter(torch.empty(0).set_(storage, 0, (4, 4)))
+    assert_same(compiled(layer)(x), F.linear(x, normal(4, 4), layer.bias))
+    assert layer.weight.data_ptr() % 4 == 0
 
 
 @torch.no_grad()
@@ -285,5 +321,7 @@ def test_what_cannot_be_exported_says_why(tmp_path):
     (tmp_path / "page.pt2").write_text("<html>")
     with pytest.raises(tenon.Error, match=r"cannot read .*page.pt2 as an exported program"):
         tenon.compile(tmp_path / "page.pt2")
+    command = [sys.executable, "-m", "tenon", "run", tmp_path / "page.pt2"]
+    assert "give it to tenon.compile" in subprocess.run(command, capture_output=True, text=True).stderr
     with pytest.raises(TypeError, match=r"a program from torch\.export, but got a Linear"):
         tenon.compile(nn.Linear(2, 2))

@@ -81,6 +81,15 @@ def reductions(x, y):
     }
 
 
+def distances(x, y):
+    x, orders = x.detach(), (0, 1, 2, 2.5, math.inf)
+    return {
+        "between two sets": [torch.cdist(x.view(2, 2, 6), x[:3].sin(), order) for order in orders],
+        "within one": [F.pdist(x.T.contiguous(), order) for order in orders],
+        "shuffled": torch.randperm(9).sort()[0] * y[0],
+    }
+
+
 def images(x, y):
     image = torch.cat([x, x.sin(), x.cos(), x * x + x, x.exp()]).view(1, 4, 5, 6)
     filters, gain = x.view(4, 2, 3, 1), y[:4]
@@ -119,13 +128,34 @@ def attention(x, y):
     }
 
 
-@pytest.mark.parametrize("family", [pointwise, integers, views, indexing, reductions, images, attention])
+@pytest.mark.parametrize("family", [pointwise, integers, views, indexing, reductions, distances, images, attention])
 def test_operators_and_their_gradients_agree_with_eager(family):
     inputs = [normal(4, 6).requires_grad_(family is not integers), normal(6).requires_grad_(family is not integers)]
     actual, expected = compiled(family, backend="reference")(*inputs), family(*inputs)
     assert_same(actual, expected)
     if family is not integers:
         assert_same(gradients(actual, inputs), gradients(expected, inputs), 3e-4)
+
+
+@pytest.mark.filterwarnings("ignore::tenon.torch.FallbackWarning")  # PyTorch runs the backward pass.
+@pytest.mark.parametrize("is_trained", [False, True])
+def test_bags_of_embeddings_agree_with_eager(is_trained):
+    def bags(table, weights):
+        ids, offsets = torch.tensor([3, 1, 1, 0, 2, 1]), torch.tensor([0, 2, 2, 5, 6])
+        return [
+            F.embedding_bag(ids, table, offsets, mode="sum", per_sample_weights=weights),
+            F.embedding_bag(ids.view(2, 3).int(), table),
+            *(
+                F.embedding_bag(ids, table, offsets, mode=mode, padding_idx=1, include_last_offset=True)
+                for mode in ("sum", "mean", "max")
+            ),
+        ]
+
+    inputs = [normal(4, 6).requires_grad_(is_trained), normal(6).requires_grad_(is_trained)]
+    actual, expected = compiled(bags, backend="reference", no_fallback=not is_trained)(*inputs), bags(*inputs)
+    assert_same(actual, expected)
+    if is_trained:
+        assert_same(gradients(actual, inputs), gradients(expected, inputs))
 
 
 def test_a_nan_in_a_query_is_not_taken_for_a_masked_row():

@@ -3,13 +3,15 @@
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import torch
 
 from tenon import _ops as ops
 from tenon._ops import Graph, Value
 from tenon.torch.aten.table import DTYPES, Size
+
+Memory: TypeAlias = tuple[str, Sequence[int], int]  # Dense elements: their type, their sizes and their address.
 
 
 class Layout(NamedTuple):
@@ -23,7 +25,7 @@ class Located(NamedTuple):
     """A tensor in its block."""
 
     layout: Layout | None  # None if the tensor is its block.
-    memory: tuple[str, Sequence[int], int]
+    memory: Memory
     starts: tuple[int, ...]  # Along each axis with a gap.
     owner: Any
 
@@ -96,7 +98,7 @@ def as_input(graph: Graph, name: str, located: Located, shape: Sequence[Size]) -
     return _view(block, layout, shape, starts)
 
 
-def as_sizes(numbers: Sequence[int]) -> tuple[str, Sequence[int], int]:
+def as_sizes(numbers: Sequence[int]) -> Memory:
     """Memory without elements, whose sizes hand numbers to a run."""
     return "bool", (0, *numbers), 0
 

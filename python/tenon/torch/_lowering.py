@@ -70,11 +70,12 @@ class Lowering:
             raise UnsupportedError("Tenon lacks it")
         row, example = TABLE[node.target], example_of(node)
         examples = example if isinstance(example, tuple | list) else [example]
-        first = next((each for each in examples if each is not None), None)
-        if first is None:
+        tensors = [each for each in examples if each is not None]
+        if not tensors:
             raise UnsupportedError("it gives no tensor")
         self.graph.mark(f"node '{node.name}' ({node.target})", source_of(node))
-        op = Op(self.graph, node, dtype_of(first), self.sizes.shape(first), lambda: self._random_key(self.graph))
+        dtype = dtype_of(tensors[0])
+        op = Op(self.graph, node, dtype, list(map(self.sizes.shape, tensors)), lambda: self._random_key(self.graph))
         keywords = {name: value for name, value in node.kwargs.items() if name not in _DESCRIPTIONS}
         try:
             result = row.function(op, *self._argument(node.args), **self._argument(keywords))

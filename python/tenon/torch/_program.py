@@ -90,10 +90,14 @@ class Program:
         visible = [node for node in self._outputs[: output.meta.get(VISIBLE_OUTPUTS)] if isinstance(node, Node)]
         steps = _Planner(partition, output.all_input_nodes, visible, weights, options).steps()
         last_readers = {node: step for step in steps for node in step.reads if output not in node.users}
-        self._steps = [(step, [node for node in step.reads if last_readers.get(node) is step]) for step in steps]
+        self._steps = [
+            (step, [node for node in step.reads if last_readers.get(node) is step and node not in weights])
+            for step in steps
+        ]
 
     def __call__(self, arguments: list[Any]) -> list[Any]:
-        values = dict(zip(self._inputs, arguments, strict=True)) | self._attributes
+        values = dict(zip(self._inputs, arguments, strict=True))
+        values.update(self._attributes)
         arguments.clear()
         symbols = {name: read(values[node]) for name, (node, read) in self._bindings.items()}
         for step, finished in self._steps:

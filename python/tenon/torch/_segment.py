@@ -1,6 +1,9 @@
 """Nodes that Tenon runs as one model, which is compiled when its inputs first come."""
 
+import collections
+import itertools
 import logging
+import operator
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
@@ -12,10 +15,10 @@ import tenon
 from tenon import _ops as ops
 from tenon._ops import Graph, Value
 from tenon.torch import _layouts as layouts
-from tenon.torch._layouts import Located
+from tenon.torch._layouts import Located, Memory
 from tenon.torch._lowering import Lowering, example_of
 from tenon.torch._sizes import Formula, Symbols, expression_of, formula_of
-from tenon.torch._weights import Freezer
+from tenon.torch._weights import Freezer, move_out_of_files
 from tenon.torch.aten.table import Size
 
 log = logging.getLogger("tenon.torch")
@@ -58,11 +61,12 @@ class Segment:
 
     def __call__(self, values: dict[Node, Any], symbols: Symbols) -> None:
         weights = self._boundary.weights
-        frozen = self._freezer.choose([values[node] for node in weights])
-        given = [
-            *self._boundary.inputs,
-            *(n for n, fixed in zip(weights, frozen.is_constant, strict=True) if not fixed),
-        ]
+        frozen = self._freezer.choose(list(map(values.__getitem__, weights)))
+        given = [*self._boundary.inputs, *itertools.compress(weights, map(operator.not_, frozen.is_constant))]
+        if not frozen.variants:
+            # In some files the elements are not aligned, and every run would copy them.
+            parameters = (values[node] for node in given if isinstance(values[node], torch.nn.Parameter))
+            move_out_of_files([each for each in parameters if each.const_data_ptr() % each.element_size()])
         located = [layouts.locate(values[node]) for node in given]
         threads = self._options.get("threads") or torch.get_num_threads()
         key = (threads, *(each.layout for each in located))
@@ -71,6 +75,8 @@ class Segment:
             constants = {node: layouts.locate(values[node]) for node in set(weights).difference(given)}
             inputs = dict(zip(given, located, strict=True))
             variant = frozen.variants[key] = self._compile(inputs, constants, symbols, threads)
+            if log.isEnabledFor(logging.DEBUG):
+                log.debug("%s\n%s", variant.model.plan(), _profile(variant, located, symbols))
         values.update(zip(self._boundary.outputs, _run(variant, located, symbols), strict=True))
 
     def _compile(
@@ -104,8 +110,6 @@ class Segment:
         model = tenon.compile(graph.blueprint(), **{**self._options, "threads": threads})
         counts = len(self._nodes), len(constants), threads
         log.info("compiled %d nodes with %d frozen weights for %d threads: %s", *counts, model.stats)
-        if log.isEnabledFor(logging.DEBUG):
-            log.debug("%s", model.plan())
         restoring = [None if order == sorted(order) else layouts.inverse_of(order) for order in orders]
         return Variant(model, list(leaves.values()), len(seeds), restoring)
 
@@ -115,16 +119,30 @@ class Segment:
         return layouts.order_of(strides_of(node)(symbols))
 
 
-def _run(variant: Variant, inputs: Sequence[Located], symbols: Symbols) -> list[Any]:
+def _memory(variant: Variant, inputs: Sequence[Located], seeds: Any, symbols: Symbols) -> list[Memory]:
     memory = []
     for located in inputs:
         memory.append(located.memory)
         if located.starts:
             memory.append(layouts.as_sizes(located.starts))
-    if variant.seeds:
-        seeds = torch.randint(2**63 - 1, (variant.seeds,), device="cpu")
-        memory += [("i64", (), seeds.const_data_ptr() + 8 * number) for number in range(variant.seeds)]
-    memory += [layouts.as_sizes([size(symbols)]) for size in variant.sizes]
-    results = map(torch._C._from_dlpack, ops.run(variant.model, memory))
+    memory += [("i64", (), seeds.const_data_ptr() + 8 * number) for number in range(variant.seeds)]
+    return memory + [layouts.as_sizes([size(symbols)]) for size in variant.sizes]
+
+
+def _run(variant: Variant, inputs: Sequence[Located], symbols: Symbols) -> list[Any]:
+    seeds = torch.randint(2**63 - 1, (variant.seeds,), device="cpu") if variant.seeds else None
+    results = map(torch._C._from_dlpack, ops.run(variant.model, _memory(variant, inputs, seeds, symbols)))
     with torch._C._AutoDispatchBelowADInplaceOrView():  # Autograd must not take them for views.
         return [each.permute(order) if order else each for each, order in zip(results, variant.restoring, strict=True)]
+
+
+def _profile(variant: Variant, inputs: Sequence[Located], symbols: Symbols) -> str:
+    """Each kernel's time in the faster of two more runs, with the first node that it computes."""
+    seeds = torch.arange(variant.seeds, device="cpu")
+    seconds = min((ops.time_steps(variant.model, _memory(variant, inputs, seeds, symbols)) for _ in range(2)), key=sum)
+    steps = (step for region in variant.model.plan(json=True)["regions"] for step in region["steps"])
+    totals: dict[str, float] = collections.defaultdict(float)
+    names: dict[int, str] = {}
+    for step, spent in zip(steps, seconds, strict=True):
+        totals[names.setdefault(step["kernel"], " ".join([f"kernel{step['kernel']}", *step["sources"][:1]]))] += spent
+    return "\n".join(f"{totals[name] * 1e3:9.3f} ms  {name}" for name in sorted(totals, key=lambda name: -totals[name]))

@@ -2,7 +2,7 @@
 
 from tenon import _ops as ops
 from tenon._ops import Value
-from tenon.torch.aten.table import Op, Operand, is_float, lowers, widened
+from tenon.torch.aten.table import Op, Operand, Size, is_float, lowers, widened
 
 
 @lowers("full full_like fill.Scalar fill.Tensor copy")
@@ -48,6 +48,11 @@ def rand(op: Op, _like: object = None) -> Value:
 @lowers("randn randn_like")
 def randn(op: Op, _like: object) -> Value:
     return ops.random_normal(op.random_key(), widened(op.dtype), op.shape)
+
+
+@lowers("randperm")
+def randperm(op: Op, count: Size) -> Value:
+    return ops.sort(ops.random_uniform(op.random_key(), "f64", op.shape), 0, count, descending=False)[1]
 
 
 def chance(op: Op, probability: Operand) -> Value:

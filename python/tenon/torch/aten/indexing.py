@@ -1,6 +1,7 @@
 """Operators that read and write at positions that tensors give."""
 
 import functools
+import math
 from collections.abc import Sequence
 
 from tenon import _ops as ops
@@ -9,6 +10,7 @@ from tenon.torch.aten.table import Op, Operand, Size, UnsupportedError, count_of
 
 COMBINATIONS = {"sum": "add", "add": "add", "mean": "add", "prod": "multiply", "multiply": "multiply"}
 COMBINATIONS |= {"amax": "max", "amin": "min"}
+BAG_MODES = ("sum", "mean", "max")
 
 
 def nonnegative(indices: Value) -> Value:
@@ -29,6 +31,50 @@ def flat(x: Value) -> Value:
 @lowers("embedding")
 def embedding(op: Op, table: Value, indices: Value, *_for_gradients: object) -> Value:
     return ops.take(table, nonnegative(indices), 0)
+
+
+@lowers("_embedding_bag _embedding_bag_forward_only")
+def embedding_bag(
+    op: Op,
+    table: Value,
+    indices: Value,
+    offsets: Value,
+    _scales_gradient: bool = False,
+    mode: int = 0,
+    _sparse: bool = False,
+    weights: Value | None = None,
+    _has_last_offset: bool = False,
+    padding: int = -1,
+) -> list[Value]:
+    """The bags, and for the backward pass each index's bag, the bags' sizes, and the rows of their greatest."""
+    (count,), (bags, width) = indices.shape, op.shape
+    indices = ops.cast(indices, "i64")
+
+    def totals(values: Value, places: Value, size: Size, start: float = 0, combine: str = "add") -> Value:
+        empty = ops.broadcast_to(op.tensor(start, values.dtype), [size, *values.shape[1:]])
+        places = ops.reshape(nonnegative(places), [places.shape[0], *[1] * (values.rank - 1)])
+        return ops.put_along(empty, ops.broadcast_to(places, values.shape), values, 0, combine)
+
+    def ones_like(x: Value) -> Value:
+        return ops.broadcast_to(op.tensor(1, "i64"), x.shape)
+
+    owners = ops.part(ops.scan("add", totals(ones_like(offsets), offsets, count + 1), 0), 0, 0, count) - 1
+    # Padding goes to one more bag, which is dropped.
+    places = ops.where(ops.is_equal(indices, padding), op.graph.size(bags), owners)
+    rows, sizes = op.tensor(embedding(op, table, indices)), totals(ones_like(places), places, bags + 1)
+    rows = rows if weights is None else rows * ops.unsqueeze(op.tensor(weights), 1)
+    column = ops.unsqueeze(sizes, 1)
+    if BAG_MODES[mode] == "max":
+        result = ops.where(column > 0, totals(rows, places, bags + 1, -math.inf, "max"), 0)
+        is_greatest = ops.is_equal(rows, ops.take(result, places, 0))
+        positions = ops.where(is_greatest, op.graph.iota([count, width], 0), op.graph.size(count))
+        first = ops.minimum(totals(positions, places, bags + 1, 2**62, "min"), op.graph.size(count))
+        greatest = ops.take(ops.pad(indices, [0], [1], op.tensor(0, "i64")), first, 0)
+    else:
+        result, greatest = totals(rows, places, bags + 1), sizes
+        result = result / op.tensor(ops.maximum(column, 1)) if BAG_MODES[mode] == "mean" else result
+    parts = (result, owners, sizes, greatest)
+    return [ops.part(part, 0, 0, shape[0]) for part, shape in zip(parts, op.shapes, strict=True)]
 
 
 @lowers("index_select")

@@ -7,7 +7,7 @@ from typing import TypeAlias
 from tenon import _ops as ops
 from tenon._ops import Value
 from tenon.torch.aten.indexing import flat, with_an_axis
-from tenon.torch.aten.pointwise import number
+from tenon.torch.aten.pointwise import number, power
 from tenon.torch.aten.table import Op, Operand, Size, count_of, lowers
 
 Axes: TypeAlias = Sequence[int] | int | None
@@ -76,6 +76,30 @@ def var_mean(
 @lowers("var.correction")
 def var(op: Op, x: Value, axes: Axes = None, *, correction: Operand | None = None, keepdim: bool = False) -> Value:
     return var_mean(op, x, axes, correction=correction, keepdim=keepdim)[0]
+
+
+def distances(op: Op, a: Value, b: Value, order: float) -> Value:
+    """The norms of the differences, along the last axis."""
+    gaps = ops.apply("abs", [op.tensor(a) - op.tensor(b)])
+    if order == math.inf:
+        return ops.maximum(ops.reduce("max", gaps, [-1]), 0)
+    if order == 0:
+        return ops.reduce("add", ops.minimum(ops.apply("ceil", [gaps]), 1), [-1])
+    return power(op, ops.reduce("add", power(op, gaps, order), [-1]), 1 / order)
+
+
+@lowers("_cdist_forward")
+def cdist(op: Op, a: Value, b: Value, order: float, _mode: object) -> Value:
+    return distances(op, ops.unsqueeze(a, a.rank - 1), ops.unsqueeze(b, b.rank - 2), order)
+
+
+@lowers("_pdist_forward")
+def pdist(op: Op, x: Value, order: float = 2) -> Value:
+    # Counted from the end, the pairs of the row `r` from the last one start at r (r + 1) / 2.
+    pair, last = op.graph.size(op.shape[0] - 1) - op.graph.iota(op.shape, 0), op.graph.size(x.shape[0] - 1)
+    row = ops.cast((ops.apply("sqrt", [ops.cast(pair * 8 + 1, "f64")]) - 1) / 2, "i64")
+    column = pair - row * (row + 1) / 2
+    return distances(op, ops.take(x, last - 1 - row, 0), ops.take(x, last - column, 0), order)
 
 
 @lowers("_softmax")

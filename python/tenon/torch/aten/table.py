@@ -43,13 +43,18 @@ def widened(dtype: str) -> str:
 
 @dataclass(frozen=True)
 class Op:
-    """One node that is being lowered. The type and the shape are those of its first result, as PyTorch infers them."""
+    """One node that is being lowered. The type is that of its first result. PyTorch has inferred it, and the shapes."""
 
     graph: Graph
     node: torch.fx.Node
     dtype: str
-    shape: list[Size]
+    shapes: Sequence[list[Size]]  # Those of all its results that are tensors.
     random_key: Callable[[], Value]  # Each call gives the key of another stream.
+
+    @property
+    def shape(self) -> list[Size]:
+        """The shape of its first result."""
+        return list(self.shapes[0])
 
     def tensor(self, x: Operand, dtype: str | None = None) -> Value:
         """`x` as a value of `dtype`, or else of the type in which the result is computed."""
