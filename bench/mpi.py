@@ -50,6 +50,20 @@ def in_turns(launches: Mapping[str, tuple[Any, ...]], rounds: int) -> dict[str, 
     }
 
 
+def predicted_seconds(path: Path, split: str, *options: object) -> float:
+    """What `tenon plan` says of one rank, or of two under a split."""
+    options += "--threads", 1, "--ranks", 1 if split == "none" else 2, "--parallel", split
+    plan = on_two_cores(sys.executable, "-P", "-m", "tenon", "plan", path, "--json", *options)
+    return float(json.loads(plan)["splits"][split]["predicted_seconds"])
+
+
+def time_cells(seconds: float, predicted: float | None) -> list[str]:
+    """A measured time, its prediction, and how far that is off."""
+    if predicted is None:
+        return [f"{seconds * 1e3:.1f} ms", "", ""]
+    return [f"{seconds * 1e3:.1f} ms", f"{predicted * 1e3:.1f} ms", f"{predicted / seconds - 1:+.0%}"]
+
+
 def measure_training(rounds: int) -> bool:
     """Prints the table, and says whether all had the same losses."""
     with tempfile.TemporaryDirectory() as folder:
@@ -58,19 +72,17 @@ def measure_training(rounds: int) -> bool:
         results = in_turns(launches | {"DistributedDataParallel, 2 ranks": (2, "torch", start)}, rounds)
     alone = results["Tenon, 1 rank"]
     errors = [np.abs(np.divide(each["losses"], alone["losses"]) - 1).max() for each in results.values()]
+    job = training.JOBS[0]
+    options = ["--train", f"--batch-size={job.batch}", f"--dim=Length={job.feeds()['tokens'].shape[1]}"]
+    options += [f"--set={name}={value}" for name, value in (job.sizes or {}).items()]
+    predictions = [predicted_seconds(training.EXAMPLES / "gpt.tn", split, *options) for split in ("none", "data")]
     rows = [
-        [name, f"{each['seconds'] * 1e3:.1f} ms", f"{alone['seconds'] / each['seconds']:.2f}x", f"{error:.0e}"]
-        for (name, each), error in zip(results.items(), errors, strict=True)
+        [name, *time_cells(each["seconds"], predicted), f"{alone['seconds'] / each['seconds']:.2f}x", f"{error:.0e}"]
+        for (name, each), predicted, error in zip(results.items(), [*predictions, None], errors, strict=True)
     ]
-    print(table("Training the small GPT, with one thread a rank", ["", "step", "speed", "error"], rows), end="")
+    header = ["", "step", "predicted", "off by", "speed", "error"]
+    print(table("Training the small GPT, with one thread a rank", header, rows), end="")
     return bool(max(errors) <= training.TOLERANCE)
-
-
-def predicted_seconds(path: Path, split: str) -> float:
-    """What `tenon plan` says of one token."""
-    options = "--threads", 1, "--set", f"context={mpi_rank.CONTEXT}", "--ranks", 1 if split == "none" else 2
-    plan = on_two_cores(sys.executable, "-P", "-m", "tenon", "plan", path, "--json", "--parallel", split, *options)
-    return float(json.loads(plan)["splits"][split]["predicted_seconds"])
 
 
 def measure_decoding(rounds: int) -> bool:
@@ -83,13 +95,8 @@ def measure_decoding(rounds: int) -> bool:
     alone = results["none"]
     rows, errors = [], {}
     for split, each in results.items():
-        predicted = predicted_seconds(path, split)
+        times = time_cells(each["seconds"], predicted_seconds(path, split, f"--set=context={mpi_rank.CONTEXT}"))
         errors[split] = np.abs(np.subtract(each["logits"], alone["logits"])).max() / np.abs(alone["logits"]).max()
-        times = (
-            f"{each['seconds'] * 1e3:.1f} ms",
-            f"{predicted * 1e3:.1f} ms",
-            f"{predicted / each['seconds'] - 1:+.0%}",
-        )
         peaks = f"{each['peak'] / 1e6:.0f} MB", f"{each['peak'] / alone['peak']:.0%}"
         rows.append([split, str(ranks[split]), *times, *peaks, f"{errors[split]:.0e}"])
     header = ["split", "ranks", "token", "predicted", "off by", "peak of a rank", "of one rank's", "error"]

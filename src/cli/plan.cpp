@@ -28,21 +28,19 @@ std::string steps_of(const Blueprint& blueprint, const PlanArguments& arguments,
   return arguments.json ? plan_json(plan) : plan_text(plan);
 }
 
-std::string plan_ranks(const Blueprint& whole, const PlanArguments& arguments) {
+std::string plan_ranks(const TrainArguments& training, const PlanArguments& arguments) {
   const CompileOptions& options = arguments.model.options;
-  const Blueprint model = dist::splittable(whole, options);
   dist::SplitOptions split = arguments.split;
-  split.workload.sizes = arguments.model.dims;
-  for (const std::string& name : size_names(model.inputs)) split.workload.sizes.emplace(name, 1);
-  const dist::Divider divide = [&](const std::string& name, const dist::Team& team) {
-    return dist::Task{dist::part_of(model, name, team, split.workload), split.workload.sizes};
-  };
+  const dist::Divider divide = training.divide(arguments.model, split.workload);
+  const Progress progress("planning");
   if (arguments.rank) {
     if (split.parallel == "auto" || split.memory > 0)
       split.parallel = dist::survey(divide, arguments.ranks, options, split).chosen().name;
-    const Blueprint part = divide(split.parallel, {*arguments.rank, arguments.ranks}).model;
+    const auto [part, sizes, runs] = divide(split.parallel, {*arguments.rank, arguments.ranks});
     CompileOptions fixed = arguments.model.specialised();
-    std::erase_if(fixed.dims, [&](const auto& size) { return !size_names(part.inputs).contains(size.first); });
+    const std::set<std::string> names = size_names(part.inputs);
+    std::erase_if(fixed.dims, [&](const auto& size) { return !names.contains(size.first); });
+    for (auto& [name, size] : fixed.dims) size = sizes.at(name);
     return steps_of(part, arguments, fixed);
   }
   const dist::Survey survey = dist::survey(divide, arguments.ranks, options, split);
@@ -78,11 +76,9 @@ void plan_command(Parser& parser) {
   if (arguments.rank >= arguments.ranks) misuse("--rank counts from 0, so it must be below {}", arguments.ranks);
   if (arguments.svg && (arguments.json || arguments.rank)) misuse("a drawing takes neither --json nor --rank");
   check_destination(output, arguments.model.path);
+  if (arguments.ranks > 0) return deliver(plan_ranks(training, arguments), output);
   const Blueprint blueprint = training.load_to_inspect(arguments.model);
-  const auto plan = [&] {
-    return arguments.ranks > 0 ? plan_ranks(blueprint, arguments)
-                               : steps_of(blueprint, arguments, arguments.model.specialised());
-  };
+  const auto plan = [&] { return steps_of(blueprint, arguments, arguments.model.specialised()); };
   deliver(with_progress("planning", plan), output);
 }
 

@@ -4,10 +4,19 @@
 #include <cmath>
 
 #include "cli/console.h"
-#include "train/step.h"
+#include "driver/feeds.h"
+#include "support/error.h"
+#include "train/ranks.h"
 
 namespace tenon::cli {
 namespace {
+
+/// The length of a schedule changes no plan.
+constexpr int64_t kAnySteps = 1'000'000;
+
+void complete(SymbolValues& sizes, std::span<const Port> inputs) {
+  for (const std::string& name : size_names(inputs)) sizes.emplace(name, 1);
+}
 
 double amount(std::string_view option, std::string_view text, double below) {
   double number = 0;
@@ -55,7 +64,6 @@ train::Subject TrainArguments::subject(const ModelArguments& model) const {
 }
 
 Blueprint TrainArguments::load_to_inspect(const ModelArguments& model) const {
-  constexpr int64_t kAnySteps = 1'000'000;
   TrainArguments completed = *this;
   if (wants_step && course.steps == 0) completed.course.steps = kAnySteps;
   return completed.load(model);
@@ -78,6 +86,28 @@ Blueprint TrainArguments::load(const ModelArguments& model) const {
                                    : train::prediction_blueprint(*program);
   model.check_dims(blueprint.inputs);
   return blueprint;
+}
+
+dist::Divider TrainArguments::divide(const ModelArguments& model, dist::Workload& workload) const {
+  SymbolValues& sizes = workload.sizes = model.dims;
+  if (!wants_step || wants_live_weights) {
+    Blueprint whole = dist::splittable(load(model), model.options);
+    complete(sizes, whole.inputs);
+    return [whole = std::move(whole), workload](const std::string& split, const dist::Team& team) {
+      return dist::Task{dist::part_of(whole, split, team, workload), workload.sizes};
+    };
+  }
+  const Progress progress("loading");
+  const std::vector<NamedTensor> arrays = data.empty() ? std::vector<NamedTensor>() : train::read_data(data);
+  auto program = subject(model).open(arrays);
+  std::vector<Port> inputs;
+  for (const lang::DataArray& array : program->arrays()) inputs.push_back({array.name, array.type});
+  model.check_dims(inputs);
+  if (sizes.emplace(to_string(program->batch()), program->settings().batch_size).first->second == 0)
+    fail("a batch needs at least one row");
+  sizes.merge(sizes_in_feeds(inputs, arrays));
+  complete(sizes, inputs);
+  return train::divide_step(std::move(program), kAnySteps, model.options, sizes);
 }
 
 }  // namespace tenon::cli

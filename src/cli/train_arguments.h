@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/model_arguments.h"
+#include "dist/choice.h"
 #include "train/course.h"
 
 namespace tenon::cli {
@@ -23,6 +24,8 @@ struct TrainArguments {
   Blueprint load(const ModelArguments& model) const;
   /// The same for a command that only looks at it, so that any length of schedule will do.
   Blueprint load_to_inspect(const ModelArguments& model) const;
+  /// What ranks would make of the same. `workload` gets the sizes: those of `--dim`, the batch and the data, else 1.
+  dist::Divider divide(const ModelArguments& model, dist::Workload& workload) const;
 };
 
 }  // namespace tenon::cli

@@ -31,6 +31,7 @@ Model compile_step(lang::TrainingProgram& program, const CompileOptions& options
   const DefaultFloatMode mode;
   const dist::Team team = team_of(world);
   if (world != nullptr) {
+    for (const auto& [name, value] : program.settings().recipe) world->agree("settings of " + name, value);
     world->agree("numbers of parts in a batch", std::to_string(program.settings().accumulate));
     dist::agree_on_model(*world, step_blueprint(program, {.steps = steps}).first.graph, options);
   }

@@ -1,5 +1,6 @@
 """Training and chatting under mpirun."""
 
+import json
 import os
 import signal
 import subprocess
@@ -46,21 +47,19 @@ def train(cli):
     return cli.path, "train", "fit.tn", "--data", "data.npz", "--threads", 1
 
 
-def assert_as_alone(path, steps, accumulate):
-    alone = tenon.train("fit.tn", "data.npz", steps=steps, accumulate=accumulate, threads=1, verbose=False)
-    weights = load_file(path)
-    assert {name: array.tobytes() for name, array in weights.items()} == {
-        name: array.tobytes() for name, array in alone.weights.items()
-    }
-    return alone
+def assert_as_alone(path, **options):
+    """Every file of the ranks' training must be that of one rank's."""
+    tenon.train("fit.tn", "data.npz", "alone.safetensors", threads=1, verbose=False, **options)
+    for ending in ".safetensors", ".checkpoint.safetensors", ".loss.csv":
+        assert Path(path + ending).read_bytes() == Path("alone" + ending).read_bytes(), ending
 
 
 @pytest.mark.parametrize("ranks", [2, 3])
 def test_ranks_end_with_the_bits_of_as_many_parts(train, ranks):
-    done = mpirun((ranks, *train, "--steps", STEPS, "-o", "w.safetensors"))
+    done = mpirun((ranks, *train, "--steps", STEPS, "-o", "w.safetensors", "--validation-data", "data.npz"))
     assert done.stdout == f"wrote w.safetensors after step {STEPS}\n"
     assert done.stderr.count("epoch 1/3") == 1
-    assert_as_alone("w.safetensors", STEPS, ranks)
+    assert_as_alone("w", steps=STEPS, accumulate=ranks, validation="data.npz")
 
 
 def test_a_death_ends_all_and_another_number_of_ranks_goes_on(train):
@@ -80,7 +79,7 @@ def test_a_death_ends_all_and_another_number_of_ranks_goes_on(train):
     saved = int(load_file("w.checkpoint.safetensors")["train/step"])
     done = mpirun((3, *train, *options, "--steps", saved + 3, "--resume"))
     assert f"resuming after step {saved}" in done.stderr
-    assert_as_alone("w.safetensors", saved + 3, 6)
+    assert_as_alone("w", steps=saved + 3, accumulate=6)
 
 
 def test_ranks_with_different_data_do_not_start(train):
@@ -98,6 +97,26 @@ def test_buckets_leave_during_the_backward_pass(train):
     )
     plan = mpirun((2, sys.executable, "-c", script)).stdout.partition("region 0")[2]
     assert plan.index("start all-reduce") < plan.rindex("packed_contract") < plan.index("finish all-reduce")
+
+
+def test_the_plan_of_training_shares_the_batch_and_swaps_the_gradients(cli, train):
+    speeds = "--compute-speed", 1, "--memory-speed", 20
+    plan = "plan", *train[2:], "--train", "--ranks", 2, "--batch-size", 512, *speeds
+    once, twice = (json.loads(cli(*plan, "--accumulate", parts, "--json").stdout) for parts in (2, 4))
+    assert once["chosen"] == "data"
+    assert "takes a data split" in once["splits"]["tensor"]["refusal"]
+    numbers = 101 * 170 + 171 * 101 + 102 * 5 + 1
+    for rounds, survey in enumerate((once, twice), 1):
+        rank = survey["splits"]["data"]["ranks"][0]
+        assert rank["sends"] == [{"to": 1, "bytes": 4 * numbers * rounds}]
+        assert 2 * rank["flops"] == survey["one_rank"]["ranks"][0]["flops"]
+    assert "start all-reduce" in cli(*plan, "--rank", 1).stdout
+
+
+def test_ranks_do_not_train_a_graph_with_state(cli, train):
+    stateful = "state seen: f32[] = zeros()\nseen := seen + sum(x)\nfirst = dropout(tanh(nn.linear(x, 170) + seen)"
+    Path("fit.tn").write_text(PROGRAM.replace("first = dropout(tanh(nn.linear(x, 170))", stateful))
+    assert "has the state 'seen'" in mpirun((2, *train, "-o", "w.safetensors"), succeeds=False).stderr
 
 
 def test_training_takes_no_other_split(cli, train):
