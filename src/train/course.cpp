@@ -20,6 +20,8 @@ constexpr auto kLongestUnsaved = 5min;
 /// An epoch ends with a checkpoint if training has taken this many times as long as the last one took to write.
 constexpr int kWorkPerSaving = 20;
 constexpr auto kBarPause = 100ms;
+constexpr std::string_view kTable = ".loss.csv";
+constexpr std::string_view kDrawing = ".loss.svg";
 /// These decide which rows a step gets, so a course cannot go on with others.
 constexpr std::string_view kFixedChoices[] = {"data", "seed", "batch_size", "validation"};
 
@@ -36,8 +38,11 @@ std::string checked_paths(const CourseOptions& options) {
   if (checkpoint.empty()) return checkpoint;
   check_writable(checkpoint);
   const auto real = [](const std::string& path) { return fs::weakly_canonical(fs::absolute(path)); };
-  if (!options.output.empty() && real(checkpoint) == real(options.output))
-    fail("the checkpoint and the weights need a file each, but both are {}", checkpoint);
+  if (options.output.empty()) return checkpoint;
+  for (const std::string& other : {options.output, beside(options.output, kTable), beside(options.output, kDrawing)}) {
+    if (real(checkpoint) == real(other))
+      fail("the checkpoint needs a file of its own, but training writes {} too", other);
+  }
   return checkpoint;
 }
 
@@ -104,6 +109,13 @@ Course::Course(std::unique_ptr<lang::TrainingProgram> program, const Subject& su
       syllabus_(data_.size(), program->settings(), options, subject.program.seed),
       trainer_(std::move(program), subject, syllabus_.steps()),
       recipe_(trainer_.program().settings().recipe) {
+  const std::string batch = to_string(trainer_.program().batch());
+  if (subject.options.dims.contains(batch)) {
+    const size_t last = syllabus_.batch(std::min(syllabus_.steps(), syllabus_.steps_per_epoch()) - 1).size();
+    if (last != syllabus_.batch(0).size())
+      fail("{} cannot be fixed, since an epoch's last batch has only {}", batch,
+           counted(static_cast<int64_t>(last), "row"));
+  }
   recipe_["data"] = fmt::format("{} with the hash {:016x}", counted(data_.size(), "row"), data_.fingerprint());
   recipe_["seed"] = std::to_string(subject.program.seed);
   recipe_["batch_size"] = std::to_string(trainer_.program().settings().batch_size);
@@ -206,8 +218,8 @@ void Course::save() {
 
 void Course::write_curve() const {
   if (options_.output.empty() || !writes_files()) return;
-  write_file(beside(options_.output, ".loss.csv"), curve_csv(history_, syllabus_.steps_per_epoch()));
-  write_file(beside(options_.output, ".loss.svg"), curve_svg(history_));
+  write_file(beside(options_.output, kTable), curve_csv(history_, syllabus_.steps_per_epoch()));
+  write_file(beside(options_.output, kDrawing), curve_svg(history_));
 }
 
 void Course::begin(const Audience& audience) {

@@ -220,6 +220,14 @@ def test_bad_data_is_refused_with_the_array_and_the_row(cli, data):
     assert "cannot write there" in cli.refusal(*TRAIN, "-o", "data.npz", status=2)
 
 
+@pytest.mark.usefixtures("data")
+def test_options_that_would_fail_late_are_refused_first(cli):
+    train = (*TRAIN, "-o", "out.safetensors")
+    assert "last batch has only 44 rows" in cli.refusal(*train, "--dim", "Batch=64")
+    assert "needs a file of its own" in cli.refusal(*train, "--checkpoint", "./out.loss.csv")
+    cli(*train, "--dim", "Batch=50", "--batch-size", 50)
+
+
 def test_data_as_users_save_it(data):
     wanted = tenon.train("model.tn", data, verbose=False).weights
     np.savez_compressed("other.npz", x=np.asfortranarray(data["x"]), label=data["label"][:, None] * 1.0, unused=[1])
@@ -304,6 +312,10 @@ def test_a_built_step_trains_with_the_same_bits(cli, data):
     cli("build", "model.tn", "--train", "--steps", 20, "-o", "libstep.so", "--target", "x86-64-v3")
     built, trainer = tenon.compile("libstep.so"), tenon.Trainer("model.tn", steps=20)
     start = trainer.weights()
+    first = built.state()
+    with pytest.raises(tenon.Error):
+        built.run({**data, "label": changed(data["label"], 299, 3)})
+    np.testing.assert_equal(built.state(), first)
     losses = [trainer.step(data) for _ in range(3)]
     assert [built.run(data)["loss"] for _ in range(3)] == losses
     np.testing.assert_equal({name: built.state()[name] for name in start}, trainer.weights())
