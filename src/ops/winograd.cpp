@@ -1,5 +1,6 @@
 #include "ops/winograd.h"
 
+#include <cstdlib>
 #include <utility>
 
 #include "ops/composite.h"
@@ -69,6 +70,22 @@ Value winograd_conv(Value x, Value weights, const Shape& before, const Shape& af
   const Value filters = call({.composite = Composite::winograd_filter, .integers = {side}}, {weights});
   return call({.composite = Composite::winograd_output, .integers = {side}, .sizes = space},
               {contract(points, filters)});
+}
+
+Value pack_winograd_filter(Value weights, int64_t side) {
+  const Matrix& matrix = winograd_matrices(side).filter;
+  const int64_t points = side + 2;
+  Tensor both_ways = Tensor::allocate(weights.dtype(), {points * points, 9});
+  for (int64_t position = 0; position < both_ways.count(); ++position) {
+    const auto [point, tap] = std::div(position, int64_t{9});
+    both_ways.set(position, Scalar::of(weights.dtype(), matrix[point / points][tap / 3] * matrix[point % points][tap % 3]));
+  }
+  // Each point is a sum of the taps, so packing commutes with the transform.
+  const Value taps = define_pack(merge_axes(permute(weights, {2, 3, 1, 0}), 0, 2), weights.dtype());
+  const Value columns = merge_axes(taps, 1, 4);
+  const Value products =
+      packed_contract(constant(*weights.graph, both_ways), define_pack(columns, weights.dtype()), columns.size(1));
+  return reshape(products, {points * points, taps.size(1), taps.size(2), taps.size(3)});
 }
 
 Value define_winograd_input(Value x, int64_t side) {

@@ -24,6 +24,9 @@ const WinogradMatrices& winograd_matrices(int64_t side);
 /// weights[m, c, 3, 3], as [n, height, width, m].
 Value winograd_conv(Value x, Value weights, const Shape& before, const Shape& after, int64_t side);
 
+/// What packing the transformed weights[m, c, 3, 3] gives, computed by one product as a model runs.
+Value pack_winograd_filter(Value weights, int64_t side);
+
 /// The definitions of the three composites.
 Value define_winograd_input(Value x, int64_t side);
 Value define_winograd_filter(Value weights, int64_t side);

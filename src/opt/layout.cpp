@@ -71,6 +71,14 @@ std::optional<Order> order_after_reshape(const Shape& from, const Order& order, 
   return ranked(places);
 }
 
+/// Whether the node is the transposed patches of a convolution, which the gradient of its weights multiplies.
+bool transposes_patches(const Graph& graph, const Node& node) {
+  if (node.op != Op::transpose || graph.operand(node).op != Op::reshape) return false;
+  const Node* source = &node;
+  while (source->is_view() && source->op != Op::window) source = &graph.operand(*source);
+  return source->op == Op::window;
+}
+
 /// For each node, whether it only arranges an operand for a product or a call. Its order has then been chosen.
 std::vector<bool> arranging_nodes(const Graph& graph) {
   std::vector<bool> arranges(graph.size());
@@ -79,6 +87,7 @@ std::vector<bool> arranging_nodes(const Graph& graph) {
     if (node.op != Op::contract && node.op != Op::call && !arranges[index]) continue;
     for (const NodeId id : node.operands) {
       if ((graph[id].is_view() || graph[id].op == Op::pad) && !moves_last_axis(graph[id])) arranges[id.index] = true;
+      if (node.op == Op::contract && transposes_patches(graph, graph[id])) arranges[id.index] = true;
     }
   }
   return arranges;
@@ -89,12 +98,10 @@ class Sinker {
   explicit Sinker(Graph& graph) : graph_(graph) {}
 
   NodeId add(const Node& node) {
-    const auto transposed = std::ranges::find_if(node.operands, [&](NodeId id) { return moves_last_axis(graph_[id]); });
-    const bool leads =
-        transposed != node.operands.end() && (transposed == node.operands.begin() || node.op == Op::concat);
-    if (!leads || node.strict || product(node.shape()) == 0) return add_canonical(graph_, node);
+    const Node* transposed = node.op == Op::map ? repeated_transposition(node) : leading_transposition(node);
+    if (transposed == nullptr || node.strict || product(node.shape()) == 0) return add_canonical(graph_, node);
 
-    const Order& order = graph_[*transposed].integers;
+    const Order& order = transposed->integers;
     Node stored = node;
     const std::optional<Order> result = restate(stored, order);
     if (!result) return add_canonical(graph_, node);
@@ -107,6 +114,25 @@ class Sinker {
   }
 
  private:
+  const Node* leading_transposition(const Node& node) const {
+    const auto found = std::ranges::find_if(node.operands, [&](NodeId id) { return moves_last_axis(graph_[id]); });
+    const bool leads = found != node.operands.end() && (found == node.operands.begin() || node.op == Op::concat);
+    return leads ? &graph_[*found] : nullptr;
+  }
+
+  /// For a map of broadcasts, the transposition under one if the others repeat constants. Canonical form moves the rest.
+  const Node* repeated_transposition(const Node& map) const {
+    const Node* found = nullptr;
+    for (const NodeId id : map.operands) {
+      if (graph_[id].op != Op::broadcast) return nullptr;
+      const Node& source = graph_.operand(graph_[id]);
+      if (source.op == Op::constant) continue;
+      if (found != nullptr || !moves_last_axis(source)) return nullptr;
+      found = &source;
+    }
+    return found;
+  }
+
   NodeId permute(NodeId x, const Order& order) {
     const Type type{graph_[x].type.dtype, as_stored(graph_[x].shape(), inverse_of(order))};
     return add_canonical(graph_, {.op = Op::transpose, .type = type, .operands = {x}, .integers = order});
@@ -116,6 +142,7 @@ class Sinker {
   std::optional<Order> restate(Node& node, Order order) const {
     const int64_t innermost = std::ssize(order) - 1;
     switch (node.op) {
+      case Op::map: return order;
       case Op::pad:
       case Op::slice:
         node.integers = as_stored(node.integers, order);

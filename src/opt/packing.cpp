@@ -7,6 +7,7 @@
 #include "ops/linear.h"
 #include "ops/movement.h"
 #include "ops/tiled_products.h"
+#include "ops/winograd.h"
 #include "opt/gpu_passes.h"
 #include "opt/passes.h"
 
@@ -40,6 +41,7 @@ std::optional<Value> as_view_of_constant(Value value, DType element, int views =
 Value packed_operand(Value right) {
   const DType element = right.dtype();
   if (const std::optional<Value> weights = as_view_of_constant(right, element)) return pack(*weights, element);
+  if (right.node().is(Composite::winograd_filter)) return pack_winograd_filter(right.operand(), right.node().integers[0]);
   return define_pack(right, element);
 }
 
