@@ -19,7 +19,8 @@ namespace {
 bool is_chunked_by_runs(const Graph& graph, const Node& node) {
   if (!node.is(Composite::packed_contract)) return false;
   const Node* left = &graph.operand(node);
-  if (left->shape().back().constant().value_or(0) <= kernel::kDepthChunk) return false;
+  const int64_t depth = left->shape().back().constant().value_or(left->op == Op::transpose ? INT64_MAX : 0);
+  if (depth <= kernel::kDepthChunk) return false;
   while (left->op == Op::reshape) left = &graph.operand(*left);
   return left->is_view();
 }

@@ -44,7 +44,7 @@ std::vector<NodeId> find_epilogue(const Graph& graph, const std::vector<std::vec
     if (taken[next.index] && narrow > 0) complete = narrow;
     if (!follows || taken[next.index]) break;
     run.push_back(next);
-    if (sole_exit && (node.op == Op::map || (node.op == Op::transpose && (ends_in_transpose || stored[next.index])))) {
+    if (sole_exit && (node.op == Op::map || stored[next.index] || (node.op == Op::transpose && ends_in_transpose))) {
       complete = run.size();
       if (size_of(node.type.dtype) == 1) narrow = complete;
     }

@@ -36,6 +36,7 @@ constexpr int kCheapTable = 6;
 /// reduction along short rows would also leave most of its lanes empty.
 constexpr int64_t kLongestNested = 48;
 constexpr int64_t kLongestBeforeRows = 16;
+constexpr int64_t kLargeTransposition = 1 << 15;
 /// The most products that a sum waits for, to be fused with what follows it.
 constexpr int kMostProductsPassed = 4;
 
@@ -211,6 +212,22 @@ class Fuser {
                        : groups_[use.group].nodes.size() < kLargestGroup;
   }
 
+  /// Whether a large transposition would share a loop with an input in another order, as the gradient of filters does in
+  /// an optimiser. Such a loop gathers, and a copy that turns blocks in registers is several times as fast.
+  bool meets_other_order(NodeId id) const {
+    const Size count = product(graph_[id].shape());
+    if (for_gpu_ || at_most(kLargeTransposition, count) != Truth::yes) return false;
+    const auto is_whole_input = [&](NodeId operand) {
+      return graph_[operand].op == Op::input && product(graph_[operand].shape()) == count;
+    };
+    return std::ranges::any_of(uses_[id.index], [&](const Use& use) {
+      const Group& group = groups_[use.group];
+      return group.generator == Generator::loops && std::ranges::any_of(group.nodes, [&](NodeId member) {
+               return graph_[member].op == Op::map && std::ranges::any_of(graph_[member].operands, is_whole_input);
+             });
+    });
+  }
+
   bool can_inline(NodeId id) const {
     const Node& node = graph_[id];
     const std::vector<Use>& uses = uses_[id.index];
@@ -227,7 +244,7 @@ class Fuser {
         const bool any_order = use.any_order || (!for_gpu_ && reads_columns(graph_, anchor) && anchor.operands[0] == id);
         return (use.repeated || use.staged) && !any_order;
       };
-      return !crosses_rows || std::ranges::none_of(uses, reads_again);
+      return !crosses_rows || (std::ranges::none_of(uses, reads_again) && !meets_other_order(id));
     }
     if (!fusing_ || uses.size() > 1 || uses[0].repeated) return false;
     if (uses[0].staged && !suits_prologue(id, uses[0])) return false;

@@ -85,8 +85,14 @@ class ContractionGenerator {
     const Size batches = product(batch_shape_);
     const Size rows = product(row_shape_);
     batch_ = Size::index("batch", batches);
-    is_banded_ = reads_columns(graph_, node_);
-    if (!is_banded_) run_ = longest_run();
+    if (!reads_columns(graph_, node_)) {
+      run_ = longest_run();
+    } else if (const std::optional<int64_t> step = step_in_place()) {
+      step_ = *step;
+      run_ = longest_run();
+    }
+    is_banded_ = reads_columns(graph_, node_) && !run_;
+    if (is_banded_) step_ = kPanelWidth;
     if (run_ && *run_ != depth_) chunk_size_ -= chunk_size_ % run_->offset();
     Block block = block_for(depth_, columns_, tile_columns_, run_.has_value());
     if (is_banded_) block = banded_block(columns_, tile_columns_);
@@ -155,15 +161,22 @@ class ContractionGenerator {
       const Size run = Size::index("run", floor_div(depth_, length));
       const Size step = Size::index("step", length * word_);
       return locate(row, run * length * word_ + step)->offset ==
-             locate(row, 0)->offset + run_offset(run, length) * word_ + step;
+             locate(row, 0)->offset + run_offset(run, length) * word_ + step * step_;
     };
     if (depth_ == 0 || has_ragged_word() || !locate(row, 0) || mod(locate(row, 0)->offset, word_) != 0)
       return std::nullopt;
     if (lies_in_runs(depth_)) return depth_;
-    for (int64_t length = kDepthChunk; depth_.constant() && length * word_ >= kShortestRun; --length) {
-      if (depth_.offset() % length == 0 && lies_in_runs(length)) return length;
+    for (int64_t length = kDepthChunk; (depth_.constant() || step_ > 1) && length * word_ >= kShortestRun; --length) {
+      if (mod(depth_, length) == 0 && lies_in_runs(length)) return length;
     }
     return std::nullopt;
+  }
+
+  /// How far apart the steps of a transposed left operand lie, if it has too few columns to pay for a copy.
+  std::optional<int64_t> step_in_place() const {
+    if (at_most(columns_, kWidestTile) != Truth::yes || !locate(0, 0)) return std::nullopt;
+    const std::optional<int64_t> step = (locate(0, 1)->offset - locate(0, 0)->offset).constant();
+    return step && *step > 1 && *step <= kWidestTile ? step : std::nullopt;
   }
 
   bool has_ragged_word() const { return mod(graph_.operand(node_).shape().back(), word_) != 0; }
@@ -221,7 +234,7 @@ class ContractionGenerator {
     if (!run_) return k_.advance(as_words(staged_), row * staged_stride() + depth_span_.start);
     const Location start = *locate(row_span_.start + row, 0);
     return k_.advance(as_words(k_.buffer(start.input)),
-                      floor_div(start.offset, word_) + (has_several_runs() ? 0 : depth_span_.start));
+                      floor_div(start.offset, word_) + (has_several_runs() ? 0 : depth_span_.start * step_));
   }
 
   /// Where a chunk of the panel that holds a column of the block starts.
@@ -241,7 +254,7 @@ class ContractionGenerator {
     tile.panels = panel_address(column, chunk_);
     tile.panel_stride = depth_ * kPanelWidth;
     tile.lanes = lanes_;
-    tile.step = is_banded_ ? kPanelWidth : 1;
+    tile.step = step_;
     tile.element = element_;
     tile.target = target_;
     tile.depth = has_several_runs() ? *run_ : depth_span_.length;
@@ -333,7 +346,8 @@ class ContractionGenerator {
   Size panels_;
 
   std::optional<Size> run_;
-  bool is_banded_ = false;  ///< Whether the left operand lies transposed.
+  bool is_banded_ = false;  ///< Whether the left operand lies transposed, and is copied a chunk at a time.
+  int64_t step_ = 1;        ///< From one step of a row to the next, as tiles read it.
   int64_t block_columns_ = 0;
   Reg sums_;
   Reg staged_;
