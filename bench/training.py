@@ -1,5 +1,6 @@
 """A step of training against eager PyTorch and Inductor: its time, and the process's peak memory."""
 
+import ctypes
 import functools
 import os
 import statistics
@@ -22,6 +23,7 @@ EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 CHECKED_STEPS = 3
 # Each step magnifies the roundings of the one before.
 TOLERANCE = 2e-3
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # Of malloc.h.
 
 
 @dataclass(frozen=True)
@@ -59,12 +61,20 @@ def load_tenon(job: Job, tenon: Any, start: Path, feeds: Arrays, threads: int) -
     return Session(functools.partial(trainer.step, feeds), lambda loss: {"loss": np.array(loss)})
 
 
+def keep_freed_memory() -> None:
+    """Stops malloc from giving large blocks back, which would cost PyTorch their page faults in every step."""
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(M_MMAP_MAX, 0)
+    mallopt(M_TRIM_THRESHOLD, -1)
+
+
 def load_torch(job: Job, torch: Any, start: Path, feeds: Arrays, threads: int, *, is_compiled: bool) -> Session:
     """The same step, with channels last and a fused optimiser, which are the fastest."""
     from safetensors.torch import load_file
 
     from bench.training_networks import GPT, ResNet18
 
+    keep_freed_memory()
     cache = CACHE / "inductor-training"
     os.environ["TORCHINDUCTOR_CACHE_DIR"] = str(cache)
     torch.set_num_threads(threads)

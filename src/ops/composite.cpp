@@ -129,7 +129,7 @@ Value expand(const Node& node, const std::vector<Value>& operands) {
     case Composite::conv: return define_conv(operands[0], operands[1], convolution_of(node));
     case Composite::pack: return define_pack(operands[0], node.scalar.dtype);
     case Composite::packed_contract: return define_packed_contract(operands[0], operands[1], node.sizes[0]);
-    case Composite::winograd_input: return define_winograd_input(operands[0], node.integers[0]);
+    case Composite::winograd_input: return define_winograd_input(operands[0], node.integers[0], takes_gradient(node));
     case Composite::winograd_filter: return define_winograd_filter(operands[0], node.integers[0]);
     case Composite::winograd_output: return define_winograd_output(operands[0], node.integers[0], node.sizes);
     case Composite::quantized_contract: return define_quantized_contract(node, operands);

@@ -1,6 +1,5 @@
 #include "ops/winograd.h"
 
-#include <cstdlib>
 #include <utility>
 
 #include "ops/composite.h"
@@ -9,6 +8,36 @@
 
 namespace tenon {
 namespace {
+
+Matrix transposed(const Matrix& matrix) {
+  Matrix result(matrix[0].size());
+  for (const std::vector<double>& row : matrix) {
+    for (size_t column = 0; column < row.size(); ++column) result[column].push_back(row[column]);
+  }
+  return result;
+}
+
+Value constant_matrix(Value like, const Matrix& matrix) {
+  Tensor tensor = Tensor::allocate(like.dtype(), {std::ssize(matrix), std::ssize(matrix[0])});
+  int64_t position = 0;
+  for (const std::vector<double>& row : matrix) {
+    for (const double entry : row) tensor.set(position++, Scalar::of(like.dtype(), entry));
+  }
+  return constant(*like.graph, tensor);
+}
+
+/// The matrix that takes the 9 taps of a filter to all the points of a square.
+Matrix taps_to_points(int64_t side) {
+  const Matrix& line = winograd_matrices(side).filter;
+  Matrix square;
+  for (const std::vector<double>& down : line) {
+    for (const std::vector<double>& across : line) {
+      square.emplace_back();
+      for (int tap = 0; tap < 9; ++tap) square.back().push_back(down[tap / 3] * across[tap % 3]);
+    }
+  }
+  return square;
+}
 
 /// Toom and Cook's construction: evaluation at the points and at infinity, and Lagrange's interpolation from them.
 WinogradMatrices construct(const std::vector<double>& points) {
@@ -34,16 +63,13 @@ WinogradMatrices construct(const std::vector<double>& points) {
   }
   matrices.filter.push_back({0, 0, 1});
   matrices.output.back().back() = 1;
+  matrices.gradient = transposed(matrices.output);
   return matrices;
 }
 
 /// `matrix` times each line of `x` along `axis`.
 Value transform(Value x, int axis, const Matrix& matrix) {
-  Tensor transposed = Tensor::allocate(x.dtype(), {std::ssize(matrix[0]), std::ssize(matrix)});
-  for (int64_t position = 0; position < transposed.count(); ++position) {
-    transposed.set(position, Scalar::of(x.dtype(), matrix[position % matrix.size()][position / matrix.size()]));
-  }
-  return move_axis(contract(move_axis(x, axis, -1), constant(*x.graph, transposed)), -1, axis);
+  return move_axis(contract(move_axis(x, axis, -1), constant_matrix(x, transposed(matrix))), -1, axis);
 }
 
 Value transform_squares(Value x, const Matrix& matrix) { return transform(transform(x, 0, matrix), 1, matrix); }
@@ -72,26 +98,32 @@ Value winograd_conv(Value x, Value weights, const Shape& before, const Shape& af
               {contract(points, filters)});
 }
 
+Value winograd_filter_gradient(Value padded, Value g, int64_t side) {
+  Shape to_whole_tiles(4, 0);
+  for (const int axis : {1, 2}) to_whole_tiles[axis] = round_up(g.size(axis), side) - g.size(axis);
+  const auto points_of = [&](Value image, Extents integers) {
+    const Value whole = pad(image, Shape(4, 0), to_whole_tiles, Scalar::of(image.dtype(), 0));
+    return merge_axes(call({.composite = Composite::winograd_input, .integers = std::move(integers)}, {whole}), 1, 4);
+  };
+  const Value by_point = contract(transpose(points_of(padded, {side})), points_of(g, {side, 1}));
+  const Value by_tap = contract(constant_matrix(g, transposed(taps_to_points(side))), merge_axes(by_point, 1, 3));
+  return reshape(by_tap, {padded.size(3) * 9, g.size(3)});
+}
+
 Value pack_winograd_filter(Value weights, int64_t side) {
-  const Matrix& matrix = winograd_matrices(side).filter;
-  const int64_t points = side + 2;
-  Tensor both_ways = Tensor::allocate(weights.dtype(), {points * points, 9});
-  for (int64_t position = 0; position < both_ways.count(); ++position) {
-    const auto [point, tap] = std::div(position, int64_t{9});
-    both_ways.set(position, Scalar::of(weights.dtype(), matrix[point / points][tap / 3] * matrix[point % points][tap % 3]));
-  }
   // Each point is a sum of the taps, so packing commutes with the transform.
   const Value taps = define_pack(merge_axes(permute(weights, {2, 3, 1, 0}), 0, 2), weights.dtype());
   const Value columns = merge_axes(taps, 1, 4);
-  const Value products =
-      packed_contract(constant(*weights.graph, both_ways), define_pack(columns, weights.dtype()), columns.size(1));
-  return reshape(products, {points * points, taps.size(1), taps.size(2), taps.size(3)});
+  const Value points = packed_contract(constant_matrix(weights, taps_to_points(side)),
+                                       define_pack(columns, weights.dtype()), columns.size(1));
+  return reshape(points, {points.size(0), taps.size(1), taps.size(2), taps.size(3)});
 }
 
-Value define_winograd_input(Value x, int64_t side) {
-  const Sliding sliding{side + 2, side};
+Value define_winograd_input(Value x, int64_t side, bool is_gradient) {
+  const Matrix& matrix = is_gradient ? winograd_matrices(side).gradient : winograd_matrices(side).input;
+  const Sliding sliding{std::ssize(matrix[0]), side};
   const Value squares = permute(window(window(x, 2, sliding), 1, sliding), {2, 4, 0, 1, 3, 5});
-  return merge_axes(transform_squares(squares, winograd_matrices(side).input), 0, 2);
+  return merge_axes(transform_squares(squares, matrix), 0, 2);
 }
 
 Value define_winograd_filter(Value weights, int64_t side) {

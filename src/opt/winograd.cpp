@@ -16,7 +16,8 @@ constexpr int64_t kFewestChannels = 16;
 /// images, where reading such weights would take longer than the products.
 constexpr int64_t kMostPairsForLargeTiles = 256 * 256;
 
-/// Weights that change are transformed in every run, which an image of this many pixels pays for, or a batch in training.
+/// Weights that change are transformed in every run, which an image of this many pixels pays for, or a batch in
+/// training.
 constexpr int64_t kFewestPixels = 400;
 
 bool has_backward_pass(const Graph& graph) {
@@ -26,22 +27,46 @@ bool has_backward_pass(const Graph& graph) {
   return false;
 }
 
-/// The side of the output tiles, if the form suits the convolution.
-std::optional<int64_t> tile_side(const Graph& graph, const Node& node, bool trains) {
-  if (!node.is(Composite::conv) || node.strict || node.type.dtype != DType::f32 || node.type.rank() != 4)
+/// The side of the output tiles for a layer with so many channels, if the form suits it.
+std::optional<int64_t> tile_side(const Size& inputs, const Size& outputs) {
+  if (!inputs.constant() || !outputs.constant() || std::min(inputs.offset(), outputs.offset()) < kFewestChannels)
     return std::nullopt;
-  const Node& weights = graph.operand(node, 1);
-  const Convolution convolution = convolution_of(node);
+  return inputs.offset() * outputs.offset() <= kMostPairsForLargeTiles ? 4 : 2;
+}
+
+std::optional<Value> as_winograd_conv(Value x, Value weights, const Convolution& convolution) {
   const Extents ones = {1, 1};
-  const bool pays = weights.op == Op::constant || trains ||
-                    at_most(kFewestPixels, node.shape()[2] * node.shape()[3]) == Truth::yes;
-  const std::optional<Extents> extents = static_extents(weights.shape());
-  if (!pays || !extents || weights.type.dtype != DType::f32 || convolution.groups != 1 || convolution.strides != ones ||
-      convolution.dilations != ones)
+  if (convolution.groups != 1 || convolution.strides != ones || convolution.dilations != ones ||
+      weights.dtype() != DType::f32 || weights.size(2) != 3 || weights.size(3) != 3)
     return std::nullopt;
-  const Extents& sizes = *extents;
-  if (sizes[2] != 3 || sizes[3] != 3 || std::min(sizes[0], sizes[1]) < kFewestChannels) return std::nullopt;
-  return sizes[0] * sizes[1] <= kMostPairsForLargeTiles ? 4 : 2;
+  const std::optional<int64_t> side = tile_side(weights.size(1), weights.size(0));
+  if (!side) return std::nullopt;
+  return move_axis(winograd_conv(move_axis(x, 1, -1), weights, convolution.before, convolution.after, *side), -1, 1);
+}
+
+/// The padded image, if `columns` is its 3 x 3 patches as a convolution's definition writes them, transposed.
+std::optional<Value> image_of_patches(Value columns) {
+  const std::pair<Op, Extents> views[] = {{Op::transpose, {1, 0}},
+                                          {Op::reshape, {}},
+                                          {Op::transpose, {0, 1, 2, 4, 3, 5}},
+                                          {Op::window, {2, 1, 1}},
+                                          {Op::transpose, {0, 1, 3, 2, 4}},
+                                          {Op::window, {1, 1, 1}}};
+  Value image = columns;
+  for (const auto& [op, integers] : views) {
+    if (image.node().op != op || image.node().integers != integers) return std::nullopt;
+    if (op == Op::window && image.size(image.node().axis() + 1) != 3) return std::nullopt;
+    image = image.operand();
+  }
+  return columns.size(0) == image.size(3) * 9 ? std::optional(image) : std::nullopt;
+}
+
+std::optional<Value> as_winograd_gradient(Value columns, Value g) {
+  const std::optional<Value> image = columns.dtype() == DType::f32 ? image_of_patches(columns) : std::nullopt;
+  const std::optional<int64_t> side = image ? tile_side(image->size(3), g.size(-1)) : std::nullopt;
+  if (!side) return std::nullopt;
+  const Shape shape = {image->size(0), image->size(1) - 2, image->size(2) - 2, g.size(-1)};
+  return winograd_filter_gradient(*image, reshape(g, shape), *side);
 }
 
 }  // namespace
@@ -49,18 +74,21 @@ std::optional<int64_t> tile_side(const Graph& graph, const Node& node, bool trai
 Graph use_winograd(const Graph& graph) {
   const std::vector<bool> is_constant = constant_nodes(graph);
   const bool trains = has_backward_pass(graph);
+  const auto pays = [&](const Node& conv) {
+    // A constant that did not fold, such as a quantised one, must stay as small as it is.
+    if (is_constant[conv.operands[1].index]) return graph.operand(conv, 1).op == Op::constant;
+    return trains || at_most(kFewestPixels, conv.shape()[2] * conv.shape()[3]) == Truth::yes;
+  };
   return rewrite(graph, [&](Rewriting& rewriting, NodeId id) {
     Node node = rewriting.carry(id);
-    // A constant that did not fold, such as a quantised one, must stay as small as it is.
-    const bool is_unfolded = node.is(Composite::conv) && is_constant[graph[id].operands[1].index] &&
-                             graph.operand(graph[id], 1).op != Op::constant;
-    const std::optional<int64_t> side = is_unfolded ? std::nullopt : tile_side(rewriting.to, node, trains);
-    if (!side) return rewriting.to.add(std::move(node));
-    const Convolution convolution = convolution_of(node);
-    const Value x = move_axis({&rewriting.to, node.operands[0]}, 1, -1);
-    return move_axis(winograd_conv(x, {&rewriting.to, node.operands[1]}, convolution.before, convolution.after, *side),
-                     -1, 1)
-        .id;
+    const auto operand = [&](size_t position) { return Value{&rewriting.to, node.operands[position]}; };
+    std::optional<Value> result;
+    if (!node.strict && node.type.dtype == DType::f32) {
+      if (node.is(Composite::conv) && node.type.rank() == 4 && pays(graph[id]))
+        result = as_winograd_conv(operand(0), operand(1), convolution_of(node));
+      if (node.op == Op::contract) result = as_winograd_gradient(operand(0), operand(1));
+    }
+    return result ? result->id : rewriting.to.add(std::move(node));
   });
 }
 

@@ -228,3 +228,15 @@ def test_a_node_without_a_gradient_is_named(program):
     path = program("graph g(x: f32[4]) -> (y) {\n y = grad(sum(abs(cast(x, complex64))), x) \n}")
     with pytest.raises(tenon.Error, match=r"main.tn:2:\d+: gradients do not pass through complex numbers"):
         tenon.compile(path)
+
+
+@pytest.mark.parametrize(("inputs", "outputs", "padding"), [(16, 40, 1), (70, 17, 0), (272, 256, 2)])
+def test_all_three_products_of_a_convolution_take_winograds_form(program, inputs, outputs, padding):
+    signature = f"x: f32[B, {inputs}, H, W], w: f32[{outputs}, {inputs}, 3, 3]"
+    path = program(f"graph g({signature}) -> (y) {{\n y = sin(conv2d(x, w, padding = {padding}) / 50) \n}}")
+    model = tenon.grad(path, no_fallback=True)
+    operations = [name for step in steps(model) for name in step["operations"]]
+    assert operations.count("winograd_output") == 2
+    assert operations.count("winograd_input") >= 3
+    given = arrays(x=(3, inputs, 9, 14), w=(outputs, inputs, 3, 3))
+    assert_close(model.run(given), expected(lambda x, w: (F.conv2d(x, w, padding=padding) / 50).sin(), given))

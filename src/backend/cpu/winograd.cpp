@@ -102,6 +102,8 @@ class WinogradGenerator {
   void transform_tiles(const Node& node, const Span& tiles) {
     node_ = &node;
     is_input_ = node.is(Composite::winograd_input);
+    const WinogradMatrices& matrices = winograd_matrices(side_);
+    matrix_ = !is_input_ ? &matrices.output : takes_gradient(node) ? &matrices.gradient : &matrices.input;
     channels_ = node.shape().back();
     stride_ = round_up(channels_, lanes_) + kLogicalLanes;
     half_done_ = k_.scratch(DType::f32, points_ * points_ * stride_);
@@ -110,10 +112,13 @@ class WinogradGenerator {
       number_ = number;
       tile_ = unflatten(k_.index(k_.value(tiles.start + number), tiles.extent), grid_);
       for (size_t axis = 0; axis < grid_.size(); ++axis) tile_[axis] = k_.index(k_.value(tile_[axis]), grid_[axis]);
-      k_.for_each(points_, [&](const Size& column) { transform_column(column); });
+      k_.for_each(line_length(), [&](const Size& column) { transform_column(column); });
       k_.for_each(is_input_ ? points_ : inside(1), [&](const Size& row) { transform_row(row); });
     });
   }
+
+  /// The side of the square that is transformed.
+  int64_t line_length() const { return std::ssize(matrix_->front()); }
 
   /// The rows or columns of the output tile that lie inside the image.
   Size inside(int axis) const { return piece_of(node_->shape()[axis], side_, tile_[axis]).length; }
@@ -130,9 +135,8 @@ class WinogradGenerator {
 
   /// The matrix times `line`. Each sum starts from a term that needs no multiplication, where it has one.
   Regs transform(const Regs& line) {
-    const WinogradMatrices& matrices = winograd_matrices(side_);
     Regs results;
-    for (const std::vector<double>& weights : is_input_ ? matrices.input : matrices.output) {
+    for (const std::vector<double>& weights : *matrix_) {
       const size_t first = std::ranges::find(weights, 1.0) - weights.begin();
       Reg sum = first < line.size() ? line[first] : Reg{};
       for (size_t point = 0; point < line.size(); ++point) {
@@ -156,7 +160,7 @@ class WinogradGenerator {
     for_row_vectors(k_, graph_, node_->operands[0], lanes_, [&](const Lanes& at, const Size& channel) {
       Body body(k_, graph_, at);
       Regs line;
-      for (int64_t row = 0; row < points_; ++row) line.push_back(read(body, row, column, channel));
+      for (int64_t row = 0; row < line_length(); ++row) line.push_back(read(body, row, column, channel));
       const Regs results = transform(line);
       for (int64_t row = 0; row < results.size(); ++row) k_.store(half_done(row, column, channel), results[row]);
     });
@@ -165,7 +169,7 @@ class WinogradGenerator {
   void transform_row(const Size& row) {
     for_vectors(k_, {channels_}, lanes_, [&](const Lanes& at) {
       Regs line;
-      for (int64_t column = 0; column < points_; ++column)
+      for (int64_t column = 0; column < line_length(); ++column)
         line.push_back(k_.load(half_done(row, column, at.position), lanes_));
       const Regs results = transform(line);
       for (int64_t column = 0; column < results.size(); ++column) {
@@ -204,6 +208,7 @@ class WinogradGenerator {
   // The transform and the tile that the code being emitted works on.
   const Node* node_ = nullptr;
   bool is_input_ = false;
+  const Matrix* matrix_ = nullptr;
   Size channels_;
   Size stride_;  ///< Between lines of channels in scratch memory, which must not all fall in one set of the cache.
   Reg half_done_;
