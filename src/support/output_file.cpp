@@ -36,7 +36,7 @@ bool is_standard_output(const struct stat& file) {
 /// The path through which a file without a name can be given one.
 std::string path_of(int descriptor) { return fmt::format("/proc/self/fd/{}", descriptor); }
 
-/// Starts the file that will be at `path`. Where the system allows, it has no name yet, so a kill leaves nothing.
+/// Starts the file that will be at `path`. If possible it has no name yet, so a kill leaves no half of it.
 int open_new(const fs::path& path) {
   const int descriptor = open((path.parent_path() / ".").c_str(), O_WRONLY | O_TMPFILE | O_CLOEXEC, 0666);
   if (descriptor >= 0 && access(path_of(descriptor).c_str(), F_OK) == 0) return descriptor;

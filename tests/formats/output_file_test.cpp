@@ -26,7 +26,7 @@ TEST_F(OutputFiles, TheOldFileStaysUntilTheCommit) {
   EXPECT_EQ(file_count(), 1);
 }
 
-TEST_F(OutputFiles, AKillLeavesNothing) {
+TEST_F(OutputFiles, AHalfWrittenFileHasNoName) {
   const int probe = open(path("").c_str(), O_WRONLY | O_TMPFILE, 0600);
   if (probe < 0) GTEST_SKIP() << "this file system has no files without names";
   close(probe);
