@@ -28,6 +28,7 @@ add_link_options(LINKER:--build-id=sha1)
 
 include(cmake/require.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/precompiled.cmake)
 add_subdirectory(src)
 include(cmake/libtenon.cmake)
 include(cmake/install.cmake)

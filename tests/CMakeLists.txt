@@ -9,8 +9,10 @@ function(tenon_tests folder)
   add_executable(${folder}_tests ${sources})
   target_include_directories(${folder}_tests PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   target_compile_definitions(${folder}_tests PRIVATE TENON_TEST_DIR="${CMAKE_CURRENT_SOURCE_DIR}")
-  target_compile_options(${folder}_tests PRIVATE -O1)
+  # The precompiled headers are those of a library.
+  target_compile_options(${folder}_tests PRIVATE -O1 -fPIC)
   target_link_libraries(${folder}_tests PRIVATE ${ARGN} GTest::gmock GTest::gtest_main)
+  target_precompile_headers(${folder}_tests REUSE_FROM test_common)
   add_test(NAME ${folder} COMMAND ${folder}_tests --gtest_brief=1)
 endfunction()
 
@@ -19,7 +21,8 @@ file(GLOB common_sources CONFIGURE_DEPENDS common/*.cpp)
 add_library(test_common STATIC ${common_sources})
 target_include_directories(test_common PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
 target_compile_options(test_common PRIVATE -O1)
-target_link_libraries(test_common PUBLIC tenon_reference)
+target_link_libraries(test_common PUBLIC tenon_reference GTest::gmock)
+target_precompile_headers(test_common PRIVATE ${TENON_COMMON_HEADERS} <gmock/gmock.h>)
 
 tenon_tests(ir tenon_ir)
 tenon_tests(ops test_common)
@@ -30,7 +33,7 @@ tenon_tests(formats tenon_formats)
 tenon_tests(onnx tenon_onnx)
 tenon_tests(lang tenon_lang tenon_reference)
 
-tenon_tests(runtime tenon_runtime)
+tenon_tests(runtime tenon_runtime fmt::fmt)
 
 tenon_tests(driver tenon_driver test_common)
 

@@ -1,5 +1,7 @@
 #include "backend/mlir/definitions.h"
 
+#include <fmt/format.h>
+
 #include "backend/mlir/spelling.h"
 #include "backend/mlir/stages.h"
 #include "backend/mlir/tensors.h"

@@ -1,5 +1,7 @@
 #include "backend/mlir/elements.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 

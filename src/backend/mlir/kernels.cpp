@@ -1,5 +1,7 @@
 #include "backend/mlir/kernels.h"
 
+#include <fmt/format.h>
+
 #include "backend/mlir/spelling.h"
 #include "backend/mlir/stages.h"
 #include "plan/memory.h"

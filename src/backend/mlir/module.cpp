@@ -1,5 +1,7 @@
 #include "backend/mlir/module.h"
 
+#include <fmt/format.h>
+
 #include "backend/mlir/spelling.h"
 #include "backend/mlir/steps.h"
 #include "backend/mlir/tensors.h"

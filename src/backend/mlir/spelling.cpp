@@ -1,5 +1,7 @@
 #include "backend/mlir/spelling.h"
 
+#include <fmt/format.h>
+
 #include <charconv>
 #include <cmath>
 #include <optional>

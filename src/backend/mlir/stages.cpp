@@ -1,5 +1,7 @@
 #include "backend/mlir/stages.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <numeric>
 #include <utility>

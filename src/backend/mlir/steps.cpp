@@ -1,5 +1,7 @@
 #include "backend/mlir/steps.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
 #include "backend/mlir/spelling.h"

@@ -1,5 +1,7 @@
 #include "backend/mlir/tensors.h"
 
+#include <fmt/format.h>
+
 #include "backend/mlir/spelling.h"
 #include "support/error.h"
 

@@ -1,5 +1,7 @@
 #include "backend/mlir/writer.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <utility>
 
