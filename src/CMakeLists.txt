@@ -55,6 +55,8 @@ tenon_layer(kernel tenon_plan)
 tenon_layer(backend tenon_kernel)
 target_include_directories(tenon_backend SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(tenon_backend PRIVATE ${TENON_LLVM_LIBRARIES})
+include(${PROJECT_SOURCE_DIR}/cmake/python_sources.cmake)
+tenon_embed_python_sources(tenon_backend)
 
 tenon_layer(driver tenon_backend tenon_opt tenon_lang tenon_onnx tenon_plugin)
 include(${PROJECT_SOURCE_DIR}/cmake/c_sources.cmake)

@@ -41,3 +41,8 @@ tenon_tests(gpu tenon_driver test_common)
 target_sources(gpu_tests PRIVATE driver/private_cache.cpp)
 
 tenon_tests(mlir tenon_driver test_common)
+
+# tests/python/test_script_cases.py runs it, and the scripts that it writes.
+add_executable(script_cases scripts/cases.cpp)
+target_compile_options(script_cases PRIVATE -O1)
+target_link_libraries(script_cases PRIVATE tenon_driver test_common)

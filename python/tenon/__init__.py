@@ -87,7 +87,7 @@ def compile(
         model: The path of a model's file or of a library that `tenon build` made, the bytes of an ONNX model
             or a pack, or a program from `torch.export`.
         threads: How many threads a run uses. By default, as many as the CPU affinity and the cgroup allow.
-        backend: "cpu", "cuda", "vulkan", or "reference" for the interpreter.
+        backend: "cpu", "cuda", "vulkan", "mlir", or "reference" for the interpreter.
         target: The instruction set, such as "x86-64-v3" or "sm_90".
         precision: "f32", or "bf16" for the operands of products and convolutions. By default, the model's choice.
         dims: Named sizes to fix at compile time.

@@ -12,6 +12,8 @@ PACKAGES = {
     "onnx": "tenon.backend",
     "huggingface_hub": "downloading models from Hugging Face",
     "tokenizers": "turning text into a model's inputs",
+    "torch": "running what `tenon emit torch` writes",
+    "triton": "running what `tenon emit triton` writes",
 }
 
 

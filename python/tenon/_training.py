@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypedDict, Unpack
 from tenon import _core
 from tenon._core import Error, Stats
 from tenon._keywords import _count, _names, _options, _Path, _program_options
+from tenon._operators import Plugin, add_plugins
 
 if TYPE_CHECKING:
     import numpy.typing as npt
@@ -39,6 +40,7 @@ class TrainOptions(TypedDict, total=False):
     no_cache: bool
     no_fallback: bool
     parallel: str
+    plugins: Plugin | Iterable[Plugin]
     disable_pass: str | Iterable[str]
     dump_after: str | Iterable[str]
 
@@ -190,6 +192,7 @@ def _subject(model: _Path, given: TrainOptions) -> _core.Subject:
     options.disabled_passes = _names(given.get("disable_pass", ()))
     options.dump_after = _names(given.get("dump_after", ()))
     program = _program_options(given.get("weights"), given.get("graph"), given.get("set"), given.get("seed", 0))
+    add_plugins(given.get("plugins", ()), options, program)
     in_block = ("loss", "optimizer", "schedule", "clip", "epochs", "batch_size", "accumulate")
     settings = {name: str(value) for name, value in given.items() if name in in_block and value is not None}
     return _core.Subject(

@@ -2,10 +2,13 @@
 
 #include <algorithm>
 
+#include "backend/torch/layers.h"
+#include "backend/triton/dialect.h"
 #include "driver/device/gpu.h"
 #include "driver/device/gpu_executable.h"
 #include "driver/mlir_backend.h"
 #include "driver/native_executable.h"
+#include "driver/scripts.h"
 #include "opt/gpu_passes.h"
 #include "opt/passes.h"
 #include "opt/weight_storage.h"
@@ -78,6 +81,39 @@ constexpr Pass kMlirPasses[] = {
     {"dead-code", eliminate_dead_code},
 };
 
+/// PyTorch has layers of its own for the composites, and chooses layouts itself.
+constexpr Pass kTorchPasses[] = {
+    {"fold", make_prepared_weights},
+    {"fold", fold_constants},
+    {"sink", sink_constants},
+    {"canonicalize", canonicalize},
+    {"cse", eliminate_common_subexpressions},
+    {"raise", raise_patterns},
+    {"decompose", torch::decompose_for_torch},
+    {"canonicalize", canonicalize},
+    {"cse", eliminate_common_subexpressions},
+    {"bf16", use_bf16_products, "bf16"},
+    {"dead-code", eliminate_dead_code},
+};
+
+/// Triton's products read their operands as they lie.
+constexpr Pass kTritonPasses[] = {
+    {"fold", make_prepared_weights},
+    {"fold", fold_constants},
+    {"sink", sink_constants},
+    {"canonicalize", canonicalize},
+    {"cse", eliminate_common_subexpressions},
+    {"raise", raise_patterns},
+    {"fold-scales", fold_scales},
+    {"decompose", triton::decompose_for_triton},
+    {"canonicalize", canonicalize},
+    {"layout", choose_layouts},
+    {"fold", fold_constants},
+    {"cse", eliminate_common_subexpressions},
+    {"bf16", use_bf16_products, "bf16"},
+    {"dead-code", eliminate_dead_code},
+};
+
 // The interpreter runs no pass, but shows the graph under each one's name.
 constexpr Backend kBackends[] = {
     {"cpu", kCpuPasses, Fusion::full, load_native},
@@ -85,6 +121,9 @@ constexpr Backend kBackends[] = {
     {"mlir", kMlirPasses, Fusion::full, load_mlir},
     {"cuda", kGpuPasses, Fusion::gpu, load_on_gpu, &kCuda},
     {"vulkan", kGpuPasses, Fusion::gpu, load_on_gpu, &kVulkan},
+    // These have nothing to load: they only emit.
+    {"torch", kTorchPasses, Fusion::views_only, nullptr},
+    {"triton", kTritonPasses, Fusion::gpu, nullptr},
 };
 
 }  // namespace
@@ -93,7 +132,9 @@ std::span<const Backend> backends() { return kBackends; }
 
 std::vector<std::string> backend_names() {
   std::vector<std::string> names;
-  for (const Backend& backend : kBackends) names.emplace_back(backend.name);
+  for (const Backend& backend : kBackends) {
+    if (backend.load != nullptr) names.emplace_back(backend.name);
+  }
   return names;
 }
 

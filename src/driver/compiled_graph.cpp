@@ -68,6 +68,8 @@ CompiledGraph::CompiledGraph(const Graph& graph, const CompileOptions& options, 
 }
 
 std::shared_ptr<const Executable> CompiledGraph::compile(const Graph& graph, const Assumptions& assumptions) const {
+  if (backend_of(options_).load == nullptr)
+    fail("the back end '{0}' runs no model itself; `tenon emit {0}` writes a script that does", options_.backend);
   const auto start = std::chrono::steady_clock::now();
   std::shared_ptr<const Executable> result =
       backend_of(options_).load(specialize(graph, assumptions), options_, commons_);

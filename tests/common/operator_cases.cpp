@@ -81,11 +81,16 @@ std::string check(const OperatorCase& example, const Runner& run) {
   for (const Form form : {Form::symbolic, Form::fixed, Form::weights, Form::folded}) {
     if (form < example.first_form) continue;
     if (form == Form::weights && example.operands.size() == 1) continue;
-    const Graph graph = graph_of(example, form);
-    const std::string fault = check_graph(example, graph, run);
-    if (!fault.empty()) return fault + "\n" + print(graph);
+    std::string fault = check(example, form, run);
+    if (!fault.empty()) return fault;
   }
   return "";
+}
+
+std::string check(const OperatorCase& example, Form form, const Runner& run) {
+  const Graph graph = graph_of(example, form);
+  const std::string fault = check_graph(example, graph, run);
+  return fault.empty() ? "" : fault + "\n" + print(graph);
 }
 
 }  // namespace tenon::test

@@ -50,5 +50,7 @@ using Runner = std::function<std::vector<Tensor>(const Graph&, const std::vector
 
 /// What `run` gets wrong about the case in any of its forms, or nothing.
 std::string check(const OperatorCase& example, const Runner& run);
+/// The same for one form.
+std::string check(const OperatorCase& example, Form form, const Runner& run);
 
 }  // namespace tenon::test

@@ -102,6 +102,73 @@ def test_the_examples_supply_onnx_nodes(operators):
     assert_rises(tenon.compile(CUSTOM, plugins=operators, dims={"n": 6}).run({"x": X}), X)
 
 
+@pytest.mark.parametrize("name", ["cpu", "reference", "mlir"])
+def test_gradients_pass_through_an_operator(program, operators, name):
+    text = """
+        extern fn softcap(x: f32[..], limit: float) -> f32[..]
+        graph g(x: f32[N]) -> (slope) { slope = grad(sum(softcap(3 * x, 2) * x), x) }"""
+    model = program(text, operators, backend=name)
+    for x in (X, X[:2]):
+        tanh = np.tanh(1.5 * x)
+        np.testing.assert_allclose(model.run({"x": x})["slope"], 2 * tanh + 3 * x * (1 - tanh**2), atol=1e-5)
+    capped = onnx_model([helper.make_node("softcap", ["x"], ["y"], domain="com.example", limit=2.0)], ["y"])
+    slope = tenon.grad(capped, plugins=operators, backend=name).run({"x": X})["x.grad"]
+    np.testing.assert_allclose(slope, 1 - np.tanh(X / 2) ** 2, atol=1e-6)
+
+
+def test_a_missing_gradient_names_the_node(program, operators):
+    with pytest.raises(tenon.Error, match=r"node 'slope'.*rises.* has no gradient"):
+        tenon.grad(CUSTOM, "steps", plugins=operators)
+    text = "extern fn softcap(x, limit) -> f32[]\ngraph g(x: f32[]) -> (y) { y = grad(grad(softcap(x, 2), x), x) }"
+    with pytest.raises(tenon.Error, match=r"(?s)main.tn:2:.*softcap.* has no gradient"):
+        program(text, operators)
+
+
+def test_an_operator_with_several_inputs_and_results_has_a_gradient(program):
+    def gradient(inputs, results, gradients):
+        return gradients[0] * inputs[1] + gradients[1], gradients[0] * inputs[0] - gradients[1]
+
+    text = """
+        extern fn mix(a: f32[N], b: f32[N]) -> (f32[N], f32[N])
+        graph g(a: f32[N], b: f32[N]) -> (da, db) {
+            times, minus = mix(a, b)
+            da, db = grad(sum(times + 5 * minus), a, b)
+        }"""
+    model = program(text, tenon.Operator("mix", lambda a, b: (a * b, a - b), gradient=gradient))
+    np.testing.assert_array_equal(list(model.run({"a": X, "b": 2 * X}).values()), [2 * X + 5, X - 5])
+
+
+def test_training_passes_through_an_operator(tmp_path, operators):
+    (tmp_path / "fit.tn").write_text("""
+        extern fn softcap(x: f32[..], limit: float) -> f32[..]
+        graph fit(x: f32[Batch]) -> (y) {
+            param gain: f32[] = ones()
+            y = softcap(gain * x, 2)
+        }
+        train fit {
+            loss = mean((y - wanted) ^ 2)
+            optimizer = sgd(lr = 1)
+        }""")
+    data = {"x": X, "wanted": 2 * np.tanh(X / 4)}
+    trainer = tenon.Trainer(tmp_path / "fit.tn", sample=data, plugins=operators)
+    for _ in range(40):
+        trainer.step(data)
+    assert trainer.weights()["gain"] == pytest.approx(0.5, abs=1e-3)
+
+
+@pytest.mark.parametrize("name", ["cpu", "mlir"])
+def test_the_example_back_end_takes_what_is_hinted(backend, name):
+    model = tenon.compile(EXAMPLES / "hinted.tn", plugins=backend, backend=name, no_fallback=True)
+    assert [region["strategy"] for region in model.plan(json=True)["regions"]] == ["aot", "plugin", "aot"]
+    assert "pointwise" in model.plan()
+    reference = tenon.compile(EXAMPLES / "hinted.tn", backend="reference")
+    slopes = [tenon.grad(EXAMPLES / "hinted.tn", plugins=plugins, backend=name) for plugins in (backend, ())]
+    for rows in (3, 1, 0):
+        feeds = {"x": np.random.default_rng(rows).standard_normal((rows, 8), np.float32)}
+        np.testing.assert_allclose(model.run(feeds)["y"], reference.run(feeds)["y"], atol=1e-5)
+        np.testing.assert_allclose(*(each.run(feeds)["x.grad"] for each in slopes), atol=1e-5)
+
+
 def test_the_python_example_runs_as_a_script():
     done = subprocess.run([sys.executable, EXAMPLES / "operators.py"], check=True, capture_output=True, text=True)
     assert "'places': array([0, 2])" in done.stdout
@@ -163,6 +230,8 @@ def test_every_command_takes_a_plugin(cli, library):
     cli("compare", "custom.onnx", "-i", "x=x.npy", *plugin)
     assert json.loads(cli("plan", "custom.onnx", "--json", *plugin).stdout)["regions"][0]["strategy"] == "fallback"
     assert "cannot be built" in cli.refusal("build", "custom.onnx", "-o", "libcustom.so", *plugin)
+    for kind in ("mlir", "torch", "triton"):
+        assert "so it cannot be written" in cli.refusal("emit", kind, "custom.onnx", *plugin)
     lines = "extern fn softcap(x, limit) -> f32[1]\nsoftcap(Constant(100, 1), 2.5)\n"
     assert "2.5" in cli("repl", *plugin, input=lines).stdout
     assert "f32[Length - 1]" in cli("check", EXAMPLES / "model.tn").stdout
