@@ -18,8 +18,6 @@ from bench.report import table
 GROUPS = {"mpi-train": "mpi", "mpi-decode": "mpi"}
 LAUNCHER = "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader"
 LAUNCHER += " --mca oob_tcp_if_include lo --timeout 600"
-# A tensor split makes some activations round to other bytes.
-LOGIT_TOLERANCE = 0.05
 
 Figures: TypeAlias = dict[str, Any]
 
@@ -101,7 +99,7 @@ def measure_decoding(rounds: int) -> bool:
         rows.append([split, str(ranks[split]), *times, *peaks, f"{errors[split]:.0e}"])
     header = ["split", "ranks", "token", "predicted", "off by", "peak of a rank", "of one rank's", "error"]
     print(table(f"Decoding with {path.stem}, with one thread a rank", header, rows), end="")
-    return bool(errors["pipeline"] == 0 and errors["tensor"] <= LOGIT_TOLERANCE)
+    return not any(errors.values())
 
 
 def measure(names: set[str], rounds: int) -> bool:

@@ -78,6 +78,7 @@ Blueprint splittable(Blueprint model, const CompileOptions& options) {
   Graph graph = eliminate_dead_code(usual_graph(model.first.graph, options.dims));
   if (const Scheme* scheme = scheme_named(quantization_of(graph, options)))
     graph = quantize_weights(std::move(graph), *scheme);
+  if (!options.precision.empty()) graph.precision = options.precision;
   Blueprint result(std::move(graph));
   result.starts = std::move(model.starts);
   return result;

@@ -4,6 +4,9 @@
 // the ranks' sums are added. Asking for that share of the operand is all it takes to shard what lies before it: the
 // heads of an attention with their caches, or the hidden columns of an MLP. Other products are cut by columns, and
 // gathered.
+//
+// Cutting a sum changes its last bit, which any later rounding to a narrow type would magnify. So a model that has such
+// types gathers the shares of the operand instead, cuts that product by columns too, and keeps its bits.
 #include <algorithm>
 #include <map>
 #include <numeric>
@@ -22,12 +25,20 @@
 namespace tenon::dist {
 namespace {
 
-enum class Cut : uint8_t { depth, columns, table };
+enum class Cut : uint8_t { depth, columns, operand_and_columns, table };
 
 /// Numbers at whose multiples a share had best begin and end, the greatest first.
 using Granules = std::set<int64_t, std::greater<>>;
 
 int column_axis(const Node& node) { return node.op == Op::contract ? node.type.rank() - 1 : 1; }
+
+bool has_narrow_types(const Graph& graph) {
+  for (NodeId id{0}; id.index < graph.size(); ++id.index) {
+    const DType dtype = graph[id].type.dtype;
+    if (dtype != DType::boolean && size_of(dtype) < size_of(DType::f32)) return true;
+  }
+  return graph.precision == "bf16";
+}
 
 class TensorSplit {
  public:
@@ -41,15 +52,19 @@ class TensorSplit {
       fail("a tensor split needs a large constant matrix with a column for each of {}", counted(team_.ranks, "rank"));
     find_granules();
     Pieces pieces(model_, demand_.whole);
+    std::set<NodeId> gathered;
     for (NodeId id{0}; id.index < graph_.size(); ++id.index) {
       const Node& node = graph_[id];
       if (node.control && !node.control->symbols.empty()) pieces.get({id});
       if (!cuts_.contains(id)) continue;
-      if (cuts_[id] == Cut::columns) {
-        pieces.gather(team_, id, column_axis(node), strips_of(node.shape()[column_axis(node)]));
-      } else {
+      if (cuts_[id] == Cut::depth || cuts_[id] == Cut::table) {
         pieces.give({id}, all_reduce(team_, cuts_[id] == Cut::depth ? partial_sum(pieces, id) : own_rows(pieces, id)));
+        continue;
       }
+      const NodeId operand = node.operands[0];
+      if (cuts_[id] == Cut::operand_and_columns && !demand_.whole[operand.index] && gathered.insert(operand).second)
+        pieces.gather(team_, operand, column_axis(node), depth_shares(node));
+      pieces.gather(team_, id, column_axis(node), strips_of(node.shape()[column_axis(node)]));
     }
     return std::move(pieces).finish();
   }
@@ -88,13 +103,16 @@ class TensorSplit {
     const int axis = column_axis(node);
     const int64_t columns = node.shape()[axis].offset();
     // Adding up very wide results, such as logits, would move more than gathering them and their operand does.
-    if (node.op == Op::contract && !node.strict && comes_from_columns(node.operands[0], axis) &&
-        columns <= 2 * graph_.operand(node, 1).shape()[0].offset()) {
+    const bool shares_operand = node.op == Op::contract && comes_from_columns(node.operands[0], axis) &&
+                                columns <= 2 * graph_.operand(node, 1).shape()[0].offset();
+    if (shares_operand && !node.strict && !keeps_bits_) {
       cuts_[id] = Cut::depth;
       return AxisRule{{{0, axis}, {1, 0}}};
     }
     std::optional<AxisRule> rule = columns >= team_.ranks ? rule_for(graph_, node, axis) : std::nullopt;
-    if (rule) cuts_[id] = Cut::columns;
+    if (!rule) return std::nullopt;
+    cuts_[id] = shares_operand ? Cut::operand_and_columns : Cut::columns;
+    if (shares_operand) rule->links.push_back({0, axis});
     return rule;
   }
 
@@ -122,7 +140,7 @@ class TensorSplit {
   }
 
   /// The weight's blocks are never cut. Heads are not either, while that leaves a share for each rank.
-  Share depth_share(const Node& node) {
+  std::vector<Share> depth_shares(const Node& node) {
     const Size& depth = graph_.operand(node, 1).shape()[0];
     int64_t granule = 1;
     for (const int64_t block : granules_[{node.operands[1], 0}]) granule = std::lcm(granule, block);
@@ -131,12 +149,12 @@ class TensorSplit {
     };
     std::ranges::for_each(granules_[{node.operands[0], column_axis(node)}], prefer);
     if (depth.offset() >= 4 * std::lcm(granule, kGroupSize) * team_.ranks) prefer(kGroupSize);
-    return shares_of(depth, team_.ranks, granule)[team_.rank];
+    return shares_of(depth, team_.ranks, granule);
   }
 
   Value partial_sum(Pieces& pieces, NodeId id) {
     Node node = graph_[id];
-    const Share share = depth_share(node);
+    const Share share = depth_shares(node)[team_.rank];
     if (share.count == 0) return fill(pieces.graph(), Scalar::of(node.type.dtype, 0), node.shape());
     const std::vector<Value> operands = {pieces.get({node.operands[0], column_axis(node), share}),
                                          pieces.get({node.operands[1], 0, share})};
@@ -164,6 +182,7 @@ class TensorSplit {
   const Graph& graph_;
   Team team_;
   std::vector<bool> constant_;
+  bool keeps_bits_ = has_narrow_types(graph_);
   std::vector<uint32_t> from_columns_;
   std::map<NodeId, Cut> cuts_;
   Demand demand_;

@@ -96,6 +96,7 @@ def cases(folder):
             turns,
             SPLITS[1:],
         ),
+        "bf16": (TRANSFORMER, {"set": SMALL | {"depth": 1}, "precision": "bf16"}, batches[:1], ["tensor"]),
         "gpt2": (ROOT / "std" / "gpt2.tn", {"set": GPT2}, turns, SPLITS[1:]),
         "mixing": (folder / "mixing.tn", {}, rows, SPLITS),
         "pieces": (attention_in_pieces(), {}, [{"x": noise(5, 6, 32)}], SPLITS),
@@ -105,7 +106,7 @@ def cases(folder):
     }
 
 
-NAMES = ["transformer", "interpreted", "llama", "quantised", "gpt2", "mixing", "pieces", "convolutions"]
+NAMES = ["transformer", "interpreted", "llama", "quantised", "bf16", "gpt2", "mixing", "pieces", "convolutions"]
 
 
 @pytest.fixture(scope="module")
@@ -151,7 +152,8 @@ def test_every_rank_gets_the_results_of_one(ranks, alone, name):
         for outputs, wanted in zip(got["outputs"], alone[name]["outputs"], strict=True):
             for output, value in wanted.items():
                 # Only a sum that is cut along its depth rounds in another way.
-                tolerance = 1e-5 * np.abs(value).max() if split == "tensor" and value.dtype.kind == "f" else 0
+                cuts_sums = split == "tensor" and name not in {"quantised", "bf16"} and value.dtype.kind == "f"
+                tolerance = 1e-5 * np.abs(value).max() if cuts_sums else 0
                 np.testing.assert_allclose(
                     outputs[output], value, 0, tolerance, err_msg=f"{split} {output}", strict=True
                 )
@@ -162,9 +164,12 @@ def test_a_layer_takes_two_all_reduces_and_a_batch_one_gather(ranks):
     for results in ranks:
         assert communication(results["transformer", "data"]["plan"]) == ["all-gather"]
         assert communication(results["mixing", "data"]["plan"]).count("all-gather") > 1
-        for name, layers in ("transformer", 2), ("llama", 3), ("quantised", 3), ("gpt2", 2), ("pieces", 0.5):
+        for name, layers in ("transformer", 2), ("llama", 3), ("gpt2", 2), ("pieces", 0.5):
             lookups = {"gpt2": 2, "pieces": 0}.get(name, 1)
             assert communication(results[name, "tensor"]["plan"]).count("all-reduce") == 2 * layers + lookups
+        # After the lookup, whose sum three ranks also gather, come four for each layer and one for the logits.
+        gathers = (len(ranks) > 2) + 4 * 3 + 1
+        assert communication(results["quantised", "tensor"]["plan"]) == ["all-reduce"] + ["all-gather"] * gathers
     assert communication(ranks[0]["transformer", "pipeline"]["plan"]).count("send") % (4 * len(ranks)) == 0
 
 
