@@ -11,11 +11,11 @@ Floats = npt.NDArray[np.float32]
 
 
 def softcap(x: Floats, *, limit: float) -> Floats:
-    return limit * np.tanh(x / limit)
+    return np.asarray(limit * np.tanh(x / limit), np.float32)
 
 
 def softcap_gradient(inputs: list[Floats], results: list[Floats], gradients: list[Floats], *, limit: float) -> Floats:
-    return gradients[0] * (1 - (results[0] / limit) ** 2)
+    return np.asarray(gradients[0] * (1 - (results[0] / limit) ** 2), np.float32)
 
 
 def rises(x: Floats) -> tuple[Floats, npt.NDArray[np.int64]]:

@@ -31,7 +31,7 @@ std::string transpose(Body& body, const Node& node) {
   for (int64_t axis = 0; axis < node.type.rank(); ++axis) {
     if (node.integers[axis] != axis) moved.push_back(axis);
   }
-  const std::string x = body.tensor(node.operands[0]);
+  std::string x = body.tensor(node.operands[0]);
   if (moved.empty()) return x;
   if (moved.size() == 2) return fmt::format("{}.transpose({}, {})", x, moved[0], moved[1]);
   return fmt::format("{}.permute({})", x, size_arguments(body, shape_of(node.integers)));

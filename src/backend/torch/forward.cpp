@@ -191,7 +191,7 @@ class ForwardWriter {
                     [&node](Body& inner) { return expression_of(inner, node); });
       if (std::ranges::count(others, name_of(anchor)) == 0) others.push_back(name_of(anchor));
     }
-    const std::string in_triton = counted(launches, "step") + " in Triton";
+    std::string in_triton = counted(launches, "step") + " in Triton";
     if (others.empty()) return in_triton;
     return fmt::format("{}, and {} in PyTorch ({})", in_triton, std::ssize(calls) - launches, join(others, ", "));
   }
