@@ -212,6 +212,18 @@ def test_weights_that_are_mapped_from_a_file_freeze_unless_it_shares_writes(is_w
     assert_same(fast(x)[:, 0], layer.bias[0].expand(2))
 
 
+@pytest.mark.parametrize("is_shared", [False, True])
+@torch.no_grad()
+def test_a_buffer_that_is_a_view_freezes_unless_an_array_shares_its_base(is_shared, compilations):
+    norm, x, base = nn.BatchNorm1d(4, affine=False).eval(), normal(2, 4), torch.zeros(1, 4)
+    norm.running_mean, fast = base[0], compiled(norm)
+    other = np.from_dlpack(base) if is_shared else base
+    fast(x)
+    assert f"{1 if is_shared else 2} frozen weights" in compilations()[0]
+    other += 1
+    assert_same(fast(x), norm(x))
+
+
 def test_a_parameter_that_is_not_aligned_in_its_file_is_moved_once(tmp_path):
     layer, x = nn.Linear(4, 4), normal(2, 4)
     (tmp_path / "weights").write_bytes(b"?" + normal(4, 4).numpy().tobytes())

@@ -32,7 +32,10 @@ _moving = threading.Lock()
 
 def _is_alone(tensor: Any, storage: Any) -> bool:
     """Whether no array or other tensor could have taken its address."""
-    if torch._C._storage_Use_Count(storage._cdata) > 2:  # The tensor, and `storage`.
+    base = tensor._base
+    if torch._C._storage_Use_Count(storage._cdata) > 2 + (base is not None):  # The tensor, `storage` and `base`.
+        return False
+    if base is not None and base._use_count() > 2:  # The tensor, and `base`.
         return False
     return bool(tensor.requires_grad or tensor._use_count() == 1)  # DLPack refuses a tensor that has a gradient.
 
