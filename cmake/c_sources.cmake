@@ -1,7 +1,7 @@
 # Builds the C that `tenon build` compiles into `target`, as the definition of library::c_sources().
 function(tenon_embed_c_sources target)
   set(root ${PROJECT_SOURCE_DIR}/src)
-  file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${root} ${root}/runtime/*.[ch] ${root}/driver/library/c/*.[ch])
+  file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${root} ${root}/runtime/*.[ch] ${root}/runtime/cuda/*.[ch] ${root}/driver/library/c/*.[ch])
   set(entries "")
   foreach(source IN LISTS sources)
     set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${root}/${source})

@@ -1,6 +1,5 @@
 #include "core/library.h"
 
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
 #include "core/model.h"
@@ -17,11 +16,13 @@ using library::Runs;
 using library::WeightsPlace;
 
 void make_options(BuildOptions* build, const nb::bytes& path, bool is_program, const std::string& prefix,
-                  std::optional<bool> embeds_weights, std::optional<bool> takes_any_run) {
-  new (build) BuildOptions{.path = path_of(path), .prefix = prefix};
+                  const std::string& place, const std::string& runs, uint64_t seed) {
+  new (build) BuildOptions{.path = path_of(path), .prefix = prefix, .seed = seed};
   build->form = is_program ? Form::program : build->path.ends_with(".a") ? Form::archive : Form::shared;
-  if (embeds_weights) build->weights = *embeds_weights ? WeightsPlace::embedded : WeightsPlace::beside;
-  if (takes_any_run) build->runs = *takes_any_run ? Runs::any : Runs::usual;
+  if (place == "embedded") build->weights = WeightsPlace::embedded;
+  if (place == "file") build->weights = WeightsPlace::beside;
+  if (place == "seed") build->weights = WeightsPlace::seeded;
+  if (!runs.empty()) build->runs = runs == "any" ? Runs::any : Runs::usual;
 }
 
 nb::list as_bytes(const std::vector<std::string>& paths) {
@@ -41,8 +42,7 @@ nb::list build_library(Blueprint& model, const CompileOptions& options, const Bu
 
 void bind_library(nb::module_& module) {
   nb::class_<BuildOptions>(module, "BuildOptions")
-      .def("__init__", make_options, "path"_a, "is_program"_a, "prefix"_a, "embeds_weights"_a.none(),
-           "takes_any_run"_a.none())
+      .def("__init__", make_options, "path"_a, "is_program"_a, "prefix"_a, "place"_a, "runs"_a, "seed"_a)
       .def("possible_files", [](const BuildOptions& build) { return as_bytes(library::possible_files(build)); });
   module.def("build_library", build_library, "model"_a, "options"_a, "build"_a);
 }

@@ -27,7 +27,8 @@ using namespace nb::literals;
 /// A model, with its names as Python strings so that a run makes none.
 class BoundModel {
  public:
-  explicit BoundModel(dist::SplitModel part) : part_(std::move(part)) {
+  /// `cuda` is the GPU whose tensors a run can take, if any.
+  BoundModel(dist::SplitModel part, const Gpu* cuda) : part_(std::move(part)), cuda_(cuda) {
     for (const Port& port : model().inputs()) input_ports_[to_python(port.name)] = &port - model().inputs().data();
     for (const Port& port : model().outputs()) output_names_.push_back(to_python(port.name));
   }
@@ -114,7 +115,7 @@ class BoundModel {
   }
 
   dist::SplitModel part_;
-  const Gpu* cuda_ = model().plan().backend == "cuda" ? &kCuda.open() : nullptr;
+  const Gpu* cuda_;
   bool is_single_ = std::ranges::all_of(model().inputs(), &Port::is_single) &&
                     std::ranges::all_of(model().outputs(), &Port::is_single);
   nb::dict input_ports_;
@@ -141,10 +142,11 @@ Blueprint load_bytes(const nb::bytes& onnx, const lang::Options& program) {
 
 /// Empties `blueprint`, so that the model's file can be let go.
 BoundModel compile(Blueprint& blueprint, const CompileOptions& options, const dist::SplitOptions* split) {
-  return BoundModel([&] {
+  dist::SplitModel part = [&] {
     const nb::gil_scoped_release released;
     return dist::compile_split(std::move(blueprint), options, split != nullptr ? *split : dist::SplitOptions{"none"});
-  }());
+  }();
+  return {std::move(part), options.backend == "cuda" ? &kCuda.open() : nullptr};
 }
 
 nb::dict state_of(const BoundModel& bound) {

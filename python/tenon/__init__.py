@@ -134,8 +134,9 @@ def build(
     *,
     exe: bool = False,
     prefix: str | None = None,
-    store_weights: Literal["embedded", "file"] | None = None,
+    store_weights: Literal["embedded", "file", "seed"] | None = None,
     runs: Literal["usual", "any"] | None = None,
+    backend: str = "cpu",
     target: str = "native",
     precision: str | None = None,
     dims: Mapping[str, int] | None = None,
@@ -149,11 +150,12 @@ def build(
     """Builds a library or a program that needs only the C library, and gives the paths of the files that it wrote.
 
     Args:
-        model: As for `compile`, as are the options from `target` on.
+        model: As for `compile`, as are the options from `backend` on.
         output: DIR/libNAME.so or DIR/libNAME.a, which comes with DIR/NAME.h; or the program.
         exe: Makes a program that takes `-i` and `-o` as `tenon run` does.
         prefix: What the C names start with. By default, NAME.
-        store_weights: "embedded", or "file" for DIR/NAME.weights. By default, embedded up to 1 GiB.
+        store_weights: "embedded", "file" for DIR/NAME.weights, or "seed" for noise in place of large ones. By
+            default, embedded up to 1 GiB.
         runs: "usual" for the smallest library, or "any" to let even large defaults be replaced.
 
     Raises:
@@ -162,16 +164,19 @@ def build(
     path = Path(os.fsdecode(output))
     if bool(exe) == (path.suffix in (".so", ".a")):
         raise Error(f"a library's name ends in .so or .a, and with exe=True a program's does not, but got {path}")
-    embeds = _choice("store_weights", store_weights, no="file", yes="embedded")
-    takes_any_run = _choice("runs", runs, no="usual", yes="any")
-    plan = _core.BuildOptions(os.fsencode(path), bool(exe), prefix or "", embeds, takes_any_run)
-    blueprint = _load(model, _program_options(weights, graph, set, seed))
+    place = _choice("store_weights", store_weights, "embedded", "file", "seed")
+    kind = _choice("runs", runs, "any", "usual")
+    program = _program_options(weights, graph, set, seed)
+    plan = _core.BuildOptions(os.fsencode(path), bool(exe), prefix or "", place, kind, program.seed)
+    blueprint = _load(model, program)
     for file, source in itertools.product(plan.possible_files(), (model, weights)):
         if isinstance(source, str | os.PathLike) and os.path.exists(file) and os.path.samefile(file, source):
             raise Error(f"writing {os.fsdecode(file)} would overwrite the model")
     with contextlib.suppress(OSError):  # Writing the file says what is wrong.
         path.parent.mkdir(parents=True, exist_ok=True)
-    written = _core.build_library(blueprint, _options(target, precision, dims, quantize, no_cache=no_cache), plan)
+    options = _options(target, precision, dims, quantize, no_cache=no_cache)
+    options.backend = backend
+    written = _core.build_library(blueprint, options, plan)
     return [Path(os.fsdecode(file)) for file in written]
 
 
@@ -266,7 +271,7 @@ def _load(model: "_Source | _Differentiated", program: _core.ProgramOptions) -> 
     return _export.blueprint_of(_export.load(os.fsdecode(model)) if is_path else model)
 
 
-def _choice(option: str, value: str | None, *, no: str, yes: str) -> bool | None:
-    if value not in (None, no, yes):
-        raise Error(f"{option} must be {yes!r} or {no!r}, but is {value!r}")
-    return None if value is None else value == yes
+def _choice(option: str, value: str | None, *names: str) -> str:
+    if value not in (None, *names):
+        raise Error(f"{option} must be {' or '.join(map(repr, names))}, but is {value!r}")
+    return value or ""

@@ -21,7 +21,8 @@ struct Choice {
   Value value;
 };
 
-constexpr Choice<WeightsPlace> kPlaces[] = {{"embedded", WeightsPlace::embedded}, {"file", WeightsPlace::beside}};
+constexpr Choice<WeightsPlace> kPlaces[] = {
+    {"embedded", WeightsPlace::embedded}, {"file", WeightsPlace::beside}, {"seed", WeightsPlace::seeded}};
 constexpr Choice<Runs> kRuns[] = {{"usual", Runs::usual}, {"any", Runs::any}};
 
 Form form_of(const std::string& path, bool is_program) {
@@ -44,7 +45,9 @@ void build_command(Parser& parser) {
   parser.add({"-o,--output", "FILE", "DIR/libNAME.so or DIR/libNAME.a, which comes with DIR/NAME.h; or the program"},
              build.path);
   parser.flag("--exe", "Make a program that takes -i and -o as 'tenon run' does", is_program);
-  parser.add({"--store-weights", "PLACE", "embedded, or file for DIR/NAME.weights; by default, embedded up to 1 GiB"},
+  parser.add({"--store-weights", "PLACE",
+              "embedded, file for DIR/NAME.weights, or seed for noise in place of large ones; by default, embedded up "
+              "to 1 GiB"},
              [&](const std::string& text) { build.weights = row_named("place", text, kPlaces).value; });
   parser.add({"--runs", "KIND", "usual for the smallest library, or any to let even large defaults be replaced"},
              [&](const std::string& text) { build.runs = row_named("kind", text, kRuns).value; });
@@ -54,6 +57,7 @@ void build_command(Parser& parser) {
   training.declare_optional(parser);
   parser.parse();
 
+  build.seed = arguments.program.seed;
   build.form = form_of(build.path, is_program);
   if (is_program && (training.wants_step || training.wants_live_weights))
     misuse("a program keeps no state, so --train and --live-weights need a library");

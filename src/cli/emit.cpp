@@ -23,6 +23,9 @@ constexpr Format kFormats[] = {
     {"dot", Stage::dot},
     {"svg", Stage::svg},
     {"mlir", Stage::mlir},
+    {"cuda", Stage::cuda},
+    {"glsl", Stage::glsl},
+    {"spirv", Stage::spirv_text},
     {.name = "torch", .is_script = true},
     {.name = "triton", .is_script = true},
 };
@@ -49,6 +52,8 @@ void emit_command(Parser& parser) {
   training.declare_optional(parser);
   parser.parse();
 
+  if (chosen.stage == Stage::spirv_text && !output.empty() && output != "-" && !output.ends_with(".spvasm"))
+    chosen.stage = Stage::spirv;
   check_destination(output, arguments.path);
   const Blueprint blueprint = training.load_to_inspect(arguments);
   if (chosen.is_script) return emit_script(blueprint, arguments.specialised(), chosen.name, output);

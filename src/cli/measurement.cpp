@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "driver/backends.h"
 #include "driver/report.h"
 #include "support/display.h"
 #include "support/text.h"
@@ -17,6 +18,8 @@ using Json = nlohmann::ordered_json;
 double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
 std::string percent(double fraction) { return fmt::format("{:.0f}%", 100 * fraction); }
+
+bool is_on_gpu(const Measurement& measurement) { return backend_of({.backend = measurement.backend}).gpu != nullptr; }
 
 std::string factors_name(DType factors) { return factors == DType::u8 ? "int8" : std::string(name_of(factors)); }
 std::string_view unit_of(DType factors) { return factors == DType::u8 ? "OP" : "FLOP"; }
@@ -65,8 +68,8 @@ std::string profile_text(const Measurement& measurement) {
     return fmt::format("{} in {}", rate(limit.second, 1, unit_of(limit.first)), factors_name(limit.first));
   };
   return fmt::format("\n{}\nThis machine's limits on {}: {}, and {} from memory (caches are faster).\n", table.text(),
-                     counted(measurement.threads, "thread"), join(profile.operations_per_second, ", ", limit_text),
-                     rate(profile.bytes_per_second, 1, "B"));
+                     is_on_gpu(measurement) ? "the GPU" : counted(measurement.threads, "thread"),
+                     join(profile.operations_per_second, ", ", limit_text), rate(profile.bytes_per_second, 1, "B"));
 }
 
 Json profile_json(const Profile& profile) {
@@ -101,8 +104,8 @@ std::string measurement_text(const Measurement& measurement) {
   const auto bytes = [](int64_t value) { return quantity(static_cast<double>(value), "B"); };
   Table table("<<", "");
   table.add({"model", measurement.model});
-  table.add({"device", fmt::format("{}, {}", device_text(measurement.backend, measurement.target),
-                                   counted(measurement.threads, "thread"))});
+  table.add({"device", device_text(measurement.backend, measurement.target) +
+                           (is_on_gpu(measurement) ? "" : ", " + counted(measurement.threads, "thread"))});
   std::string label = "inputs";
   for (const auto& [name, tensor] : measurement.feeds) {
     table.add({std::exchange(label, ""), fmt::format("{}: {}", name, describe(tensor.dtype(), tensor.extents()))});

@@ -1,6 +1,8 @@
 // Showing what a model compiles to, without running it.
 #include "backend/cpu/llvm/codegen.h"
+#include "driver/backends.h"
 #include "driver/compilation.h"
+#include "driver/device/gpu_text.h"
 #include "driver/drafts.h"
 #include "driver/drawing.h"
 #include "driver/library/loaded.h"
@@ -34,8 +36,9 @@ PlanSummary plan_model(Blueprint blueprint, const CompileOptions& options) {
   return plan_of(compilation, blueprint, options);
 }
 
-std::string emit_text(Blueprint blueprint, const CompileOptions& options, Stage stage) {
-  if (stage == Stage::mlir) return emit_mlir(std::move(blueprint), options);
+std::string emit_text(Blueprint blueprint, const CompileOptions& given, Stage stage) {
+  if (stage == Stage::mlir) return emit_mlir(std::move(blueprint), given);
+  const CompileOptions options = options_for(stage, given);
   const Compilation compilation = compile_first(blueprint, options);
   if (stage == Stage::ir) return print(*compilation.schedule.graph);
   if (stage == Stage::dot || stage == Stage::svg) {
@@ -43,6 +46,7 @@ std::string emit_text(Blueprint blueprint, const CompileOptions& options, Stage 
     return stage == Stage::dot ? draw_dot(diagram) : draw_svg(diagram);
   }
   if (options.backend == "mlir") fail("the kernels of the mlir back end are shown by 'tenon emit mlir'");
+  if (backend_of(options).gpu != nullptr) return gpu_text(compilation, options, stage);
   const cpu::CodeForm form = stage == Stage::llvm ? cpu::CodeForm::llvm_ir : cpu::CodeForm::assembly;
   std::string text;
   for (size_t number = 0; number < compilation.kernels.size(); ++number) {

@@ -9,7 +9,9 @@
 #include "backend/cpu/llvm/loaded_code.h"
 #include "backend/cpu/targets.h"
 #include "backend/cpu/word_products.h"
+#include "driver/backends.h"
 #include "driver/compilation.h"
+#include "driver/device/gpu_limits.h"
 #include "kernel/builder.h"
 #include "support/error.h"
 #include "support/parallel.h"
@@ -81,6 +83,7 @@ double best_seconds(const Kernel& kernel, const Target& target, int threads, int
 }  // namespace
 
 double measure_products(const CompileOptions& options, DType factors) {
+  if (const GpuInterface* gpu = backend_of(options).gpu) return measure_gpu_products(*gpu, factors);
   const Target target = target_of(options);
   if (!cpu::runs_here(target)) fail("this processor cannot run code for {}", target.name);
   const int threads = threads_of(options);
@@ -96,6 +99,7 @@ double measure_products(const CompileOptions& options, DType factors) {
 
 MachineLimits measure_limits(const CompileOptions& options, int64_t bytes) {
   const double flops = measure_products(options, DType::f32);
+  if (const GpuInterface* gpu = backend_of(options).gpu) return {flops, measure_gpu_bandwidth(gpu->open())};
   const Target target = target_of(options);
   const int lanes = target.lanes();
   const int64_t tasks = std::max<int64_t>(bytes / kTaskBytes, threads_of(options));

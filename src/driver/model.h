@@ -69,10 +69,10 @@ class Model {
 PlanSummary plan_model(Blueprint blueprint, const CompileOptions& options);
 
 /// The stages of compilation that can be shown as text.
-enum class Stage : uint8_t { ir, kernel, llvm, assembly, dot, svg, mlir };
+enum class Stage : uint8_t { ir, kernel, llvm, assembly, dot, svg, mlir, cuda, glsl, spirv, spirv_text };
 
-/// The optimised graph; each distinct kernel in the kernel IR, as LLVM IR or as assembly; a drawing of the plan; or a
-/// module of MLIR.
+/// The optimised graph; each distinct kernel in the kernel IR, as LLVM IR, as assembly or for a GPU; a drawing of the
+/// plan; or a module of MLIR.
 std::string emit_text(Blueprint blueprint, const CompileOptions& options, Stage stage);
 
 }  // namespace tenon

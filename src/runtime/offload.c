@@ -21,7 +21,8 @@ bool tenon_move_bytes(Run* run, void* to, const void* from, int64_t bytes, Direc
 bool tenon_grow(Run* run, Pages* block, int64_t bytes, int64_t kept) {
   if (block->data != NULL && bytes <= block->bytes) return true;
   // The batch may hold the block's old address.
-  return tenon_submit(run) && tenon_enlarge(run->program.device, block, bytes, kept, run->message);
+  return (block->data == NULL || tenon_submit(run)) &&
+         tenon_enlarge(run->program.device, block, bytes, kept, run->message);
 }
 
 bool tenon_check_faults(Run* run) {

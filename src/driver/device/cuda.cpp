@@ -87,14 +87,10 @@ class Nvrtc {
       fail(
           "compiling for CUDA needs NVRTC, which was not found; run 'pip install nvidia-cuda-nvrtc', install the CUDA "
           "toolkit, or set TENON_NVRTC to the library's path");
+    call("nvrtcVersion", &major_, &minor_);
   }
 
-  std::string version() const {
-    int major = 0;
-    int minor = 0;
-    call("nvrtcVersion", &major, &minor);
-    return fmt::format("NVRTC {}.{}", major, minor);
-  }
+  std::string version() const { return fmt::format("NVRTC {}.{}", major_, minor_); }
 
   std::string compile(const std::string& source, int architecture) const {
     void* program = nullptr;
@@ -102,8 +98,9 @@ class Nvrtc {
     const std::shared_ptr<void> destroyer(nullptr, [&](void*) { call("nvrtcDestroyProgram", &program); });
     // The suffix allows the instructions that only Hopper has.
     const std::string option = fmt::format("--gpu-architecture=sm_{}{}", architecture, architecture == 90 ? "a" : "");
-    const char* options = option.c_str();
-    if (const int status = call("nvrtcCompileProgram", program, 1, &options); status != 0)
+    // From version 13 on, NVRTC would start the driver to keep a cache beside Tenon's.
+    const char* options[] = {option.c_str(), "--no-cache"};
+    if (const int status = call("nvrtcCompileProgram", program, major_ >= 13 ? 2 : 1, +options); status != 0)
       check(status, fetch(program, "nvrtcGetProgramLogSize", "nvrtcGetProgramLog").c_str());
     return fetch(program, "nvrtcGetCUBINSize", "nvrtcGetCUBIN");
   }
@@ -133,6 +130,8 @@ class Nvrtc {
   }
 
   void* library_ = nullptr;
+  int major_ = 0;
+  int minor_ = 0;
 };
 
 const Nvrtc& nvrtc() {

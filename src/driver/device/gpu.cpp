@@ -94,6 +94,13 @@ void Gpu::wait() const {
   if (!device_.wait(&device_, &message)) throw Error(message.text);
 }
 
+std::shared_ptr<runtime::DeviceKernel> Gpu::load(const runtime::DeviceCode& code) const {
+  runtime::Message message;
+  runtime::DeviceKernel* kernel = device_.load(&device_, &code, &message);
+  if (kernel == nullptr) throw Error(message.text);
+  return {kernel, [this](runtime::DeviceKernel* held) { device_.unload(&device_, held); }};
+}
+
 Tensor Gpu::download(const Tensor& tensor) const {
   Tensor result = Tensor::allocate(tensor.dtype(), tensor.extents());
   copy(result.mutable_data(), tensor.data(), tensor.bytes(), runtime::kToHost);

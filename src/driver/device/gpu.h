@@ -38,6 +38,8 @@ class Gpu {
   void clear(char* address, int64_t bytes) const;
   void copy(void* to, const void* from, int64_t bytes, runtime::Direction direction) const;
   void wait() const;
+  /// A kernel, which is unloaded when the last copy goes.
+  std::shared_ptr<runtime::DeviceKernel> load(const runtime::DeviceCode& code) const;
 
   /// A tensor on the host with the values of one whose data is the device's.
   Tensor download(const Tensor& tensor) const;

@@ -32,7 +32,6 @@ class GpuExecutable final : public Executable {
   std::vector<Tensor> run(std::span<const Tensor* const> inputs, const RunOptions& options) const override;
 
  private:
-  void load_kernel(const GpuKernel& kernel);
   std::vector<Tensor> trace(std::span<const Tensor* const> inputs, const RunOptions& options) const;
 
   const Gpu& gpu_;
@@ -56,7 +55,8 @@ GpuExecutable::GpuExecutable(const Graph& graph, const CompileOptions& options, 
   const GpuCode code = gpu_code(compilation, options);
   commons.costs.compiled += code.compiled;
   timed(compilation.timings, "link", [&] {
-    for (const GpuKernel& kernel : code.kernels) load_kernel(kernel);
+    for (const GpuKernel& kernel : code.kernels)
+      kernels_.push_back(loaded_.emplace_back(gpu_.load(kernel.code())).get());
   });
   timed(compilation.timings, "weights", [&] { weights_ = send_weights(gpu_, compilation.memory, options); });
   plan_ = encode_plan(graph, compilation.schedule, compilation.memory);
@@ -74,16 +74,6 @@ GpuExecutable::GpuExecutable(const Graph& graph, const CompileOptions& options, 
                                  .device_kernels = kernels_.data()};
   executor_.reset(runtime::tenon_create_executor(program, crew_.get()));
   if (!executor_) throw std::bad_alloc();
-}
-
-void GpuExecutable::load_kernel(const GpuKernel& kernel) {
-  runtime::Device* device = &gpu_.device();
-  const runtime::DeviceCode code = kernel.code();
-  runtime::Message message;
-  runtime::DeviceKernel* loaded = device->load(device, &code, &message);
-  if (loaded == nullptr) throw Error(message.text);
-  loaded_.emplace_back(loaded, [device](runtime::DeviceKernel* held) { device->unload(device, held); });
-  kernels_.push_back(loaded);
 }
 
 std::vector<Tensor> GpuExecutable::run(std::span<const Tensor* const> inputs, const RunOptions& options) const {

@@ -51,12 +51,28 @@ void require_plain_ports(const std::vector<Port>& ports, Form form) {
 
 /// Fixes the sizes that the options give, and refuses a model that needs Tenon beside it.
 void prepare(Blueprint& model, const CompileOptions& options, Form form) {
-  if (options.backend != "cpu") fail("only the cpu back end can build a library, not {}", options.backend);
+  if (options.backend != "cpu" && options.backend != "cuda")
+    fail("only the cpu and cuda back ends can build a library, not {}", options.backend);
   fix_dims(model, options.dims);
   if (model.first.question)
     fail("cannot build this model, since part of it is compiled only at run time: {}", model.first.question->reason);
   require_plain_ports(model.inputs, form);
   require_plain_ports(model.outputs, form);
+}
+
+/// The best first. With no GPU to go by, CUDA gets the two that servers most often have.
+std::vector<std::string> targets_of(const CompileOptions& options) {
+  std::vector<std::string> names;
+  if (options.backend == "cpu") {
+    for (const Target& target : cpu::library_targets(options.target)) names.push_back(target.name);
+    return names;
+  }
+  if (options.target != "native") return {options.target};
+  try {
+    return {kCuda.open().target().name};
+  } catch (const Error&) {
+    return {"sm_90", "sm_80"};
+  }
 }
 
 bool embeds_weights(WeightsPlace place, int64_t bytes) {
@@ -70,6 +86,8 @@ std::string identity_of(const Contents& contents, const std::string& stamp) {
   std::string parts = stamp + content_key(encode(contents.description));
   for (const StateRule& state : contents.states) parts += content_key(state.port.name);
   for (const std::string& object : contents.objects) parts += content_key(object);
+  for (const GpuKernel& kernel : contents.gpu_kernels) parts += content_key(kernel.bytes);
+  for (const Noise& noise : contents.weights.noises()) parts += std::to_string(noise.key);
   for (const TargetPlans& code : contents.targets) {
     for (const BuiltPlan& plan : code.plans) parts += content_key(plan.bytes);
   }
@@ -100,7 +118,7 @@ std::string link(const Toolchain& toolchain, std::vector<std::string> objects, c
     // The other machine's C library may be older than the cross compiler's.
     if (!cpu::is_host_architecture(target)) arguments.emplace_back("-static");
   }
-  arguments.insert(arguments.end(), {"-pthread", "-lm", "-o", linked});
+  arguments.insert(arguments.end(), {"-pthread", "-lm", "-Wl,--as-needed", "-ldl", "-o", linked});
   toolchain.run(arguments);
   return linked;
 }
@@ -141,11 +159,11 @@ std::vector<std::string> possible_files(const BuildOptions& build) {
 
 std::vector<std::string> build_library(Blueprint model, const CompileOptions& options, const BuildOptions& build) {
   prepare(model, options, build.form);
-  const std::vector<Target> targets = cpu::library_targets(options.target);
-  const Toolchain toolchain(targets[0]);
+  const Target processor = cpu::library_targets(options.backend == "cpu" ? options.target : "native")[0];
+  const Toolchain toolchain(processor);
   const std::string prefix = c_prefix(build.prefix.empty() ? model_name(build) : build.prefix);
 
-  Contents contents = compile_contents(model.first.graph, options, targets, build.runs, prefix);
+  Contents contents = compile_contents(model.first.graph, options, targets_of(options), build, prefix);
   add_state(contents, model);
   const std::string stamp = weights_stamp(contents.weights);
   const bool is_embedded = embeds_weights(build.weights, std::ssize(contents.weights.bytes()));
@@ -155,7 +173,7 @@ std::vector<std::string> build_library(Blueprint model, const CompileOptions& op
   description.is_program = build.form == Form::program;
   description.identity = identity_of(contents, stamp);
   const std::string linked =
-      link(toolchain, make_objects(toolchain, contents, stamp, prefix, build.form), build, targets[0]);
+      link(toolchain, make_objects(toolchain, contents, stamp, prefix, build.form), build, processor);
 
   // Every file is complete before the first takes its name.
   std::list<OutputFile> files;

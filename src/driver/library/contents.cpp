@@ -1,8 +1,10 @@
 #include "driver/library/contents.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "backend/cpu/llvm/codegen.h"
+#include "driver/backends.h"
 #include "driver/compilation.h"
 #include "driver/compiled_graph.h"
 #include "driver/float_mode.h"
@@ -20,6 +22,8 @@ namespace {
 
 /// Older exporters make every weight an input with a default. A plan that takes those could double the weights.
 constexpr int64_t kMostReplaceableBytes = 1 << 20;
+
+constexpr int64_t kLeastNoiseBytes = 64 << 10;
 
 std::string_view bytes_in(const Tensor& tensor) {
   return {reinterpret_cast<const char*>(tensor.data()), static_cast<size_t>(tensor.bytes())};
@@ -41,31 +45,39 @@ Assumptions general_assumptions(const Graph& graph, const Assumptions& usual, Ru
   return runs == Runs::any || bytes <= kMostReplaceableBytes ? pinned : Assumptions{.defaulted = usual.defaulted};
 }
 
-void refuse_fallback(const Schedule& schedule) {
-  for_each_launch(schedule, [](const Schedule&, const Step& step) {
+void refuse_fallback(const Compilation& compilation) {
+  for_each_launch(compilation.schedule, [&](const Schedule&, const Step& step) {
     if (step.kernel != kNoKernel) return;
     const Node& node = step.call.unit.graph[step.call.unit.anchor];
-    throw Error(locate(node.origin, name_of(node) + " runs only in the interpreter, so the model cannot be built"));
+    const auto refusal = compilation.refusals.find(step.call.key);
+    const std::string where =
+        refusal == compilation.refusals.end() ? "in the interpreter" : "on the CPU (" + refusal->second + ")";
+    throw Error(
+        locate(node.origin, fmt::format("{} runs only {}, so the model cannot be built", name_of(node), where)));
   });
 }
 
 class ContentsCompiler {
  public:
-  ContentsCompiler(const Graph& graph, const CompileOptions& options, const std::string& prefix)
+  ContentsCompiler(const Graph& graph, const CompileOptions& options, const BuildOptions& build,
+                   const std::string& prefix)
       : graph_(specialize(graph, {.symbols = {options.dims.begin(), options.dims.end()}})),
         options_(options),
+        build_(build),
         prefix_(prefix) {}
 
-  Contents run(const std::vector<Target>& targets, Runs runs) {
+  Contents run(const std::vector<std::string>& targets) {
+    const Runs runs = build_.runs;
     const Assumptions usual = usual_assumptions(graph_);
     const Assumptions general = general_assumptions(graph_, usual, runs);
     bool has_general = general.symbols != usual.symbols || general.defaulted != usual.defaulted;
-    for (const Target& target : targets) {
-      options_.target = target.name;
+    for (const std::string& target : targets) {
+      options_.target = target;
       // It adds only products of bytes to the next target.
-      if (target.byte_dot == ByteDot::quads && targets.size() > 1 && !multiplies_bytes(usual)) continue;
-      contents_.description.targets.push_back(target.name);
-      contents_.targets.push_back({target.name});
+      const bool has_quads = options_.backend == "cpu" && target_of(options_).byte_dot == ByteDot::quads;
+      if (has_quads && targets.size() > 1 && !multiplies_bytes(usual)) continue;
+      contents_.description.targets.push_back(target);
+      contents_.targets.push_back({target});
       add_plan(usual);
       try {
         if (has_general) add_plan(general);
@@ -101,12 +113,14 @@ class ContentsCompiler {
     const Graph narrowed = specialize(graph_, assumptions);
     Compilation compilation = compile_graph(narrowed, options_);
     options_.dump = nullptr;
-    refuse_fallback(compilation.schedule);
+    refuse_fallback(compilation);
+    const std::vector<size_t> kernels =
+        backend_of(options_).gpu != nullptr ? add_gpu_kernels(compilation) : compile_kernels(compilation);
     if (contents_.targets[0].plans.empty()) contents_.description.plan = summarize(compilation, options_);
     pool_weights(compilation.memory, compilation.threads);
     const std::vector<uint64_t> words = encode_plan(narrowed, compilation.schedule, compilation.memory);
     contents_.targets.back().plans.push_back(
-        {{reinterpret_cast<const char*>(words.data()), words.size() * sizeof(uint64_t)}, compile_kernels(compilation)});
+        {{reinterpret_cast<const char*>(words.data()), words.size() * sizeof(uint64_t)}, kernels});
   }
 
   /// Makes each weight, and points the plan at its place in the pool.
@@ -119,11 +133,30 @@ class ContentsCompiler {
       const auto jobs = weight_jobs(alone, bytes.data(), options_);
       parallel_for(jobs.size(), threads, [&](size_t job) { jobs[job](); });
       // An empty weight shares its offset with the next, which comes later here.
-      moved[weight.offset] = contents_.weights.add(bytes);
+      moved[weight.offset] = pool_weight((*weight.graph)[weight.node].type, bytes);
     }
     for (Placement& placement : memory.placements) {
       if (placement.space == runtime::kInWeights) placement.offset = moved.at(placement.offset);
     }
+  }
+
+  int64_t pool_weight(const Type& type, std::string_view bytes) {
+    if (build_.weights != WeightsPlace::seeded) return contents_.weights.add(bytes);
+    const auto offset =
+        contents_.weights.add_noise(Tensor::borrow(type.dtype, evaluate(type.shape, {}), bytes.data()), build_.seed);
+    return offset ? *offset : contents_.weights.add(bytes);
+  }
+
+  std::vector<size_t> add_gpu_kernels(Compilation& compilation) {
+    std::vector<size_t> positions;
+    for (GpuKernel& kernel : gpu_code(compilation, options_).kernels) {
+      const std::string key =
+          fmt::format("{} {} {}", content_key(kernel.bytes), kernel.form.threads, kernel.form.shared_bytes);
+      const auto [known, is_new] = positions_.emplace(key, contents_.gpu_kernels.size());
+      if (is_new) contents_.gpu_kernels.push_back(std::move(kernel));
+      positions.push_back(known->second);
+    }
+    return positions;
   }
 
   /// The position of each kernel's object. Most of the general plan's are the usual one's.
@@ -155,6 +188,7 @@ class ContentsCompiler {
 
   Graph graph_;
   CompileOptions options_;
+  const BuildOptions& build_;
   const std::string& prefix_;
   Contents contents_;
   std::map<std::string, size_t> positions_;  ///< Of objects, by target and content.
@@ -168,14 +202,39 @@ int64_t WeightPool::add(std::string_view bytes) {
   return known->second;
 }
 
+std::optional<int64_t> WeightPool::add_noise(const Tensor& weight, uint64_t seed) {
+  if (weight.bytes() < kLeastNoiseBytes || (weight.dtype() != DType::f32 && !is_half(weight.dtype())))
+    return std::nullopt;
+  const std::string key = content_key(bytes_in(weight));
+  if (const auto known = offsets_.find(key); known != offsets_.end()) return known->second;
+  constexpr int64_t kSamples = 4096;
+  double sum = 0;
+  double sum_of_squares = 0;
+  double count = 0;
+  for (int64_t sample = 0; sample < kSamples; ++sample) {
+    const double value = weight.at(static_cast<int64_t>(hash_combine(0, sample) % weight.count())).to_double();
+    sum += value;
+    sum_of_squares += value * value;
+    count += value != 0 ? 1 : 0;  // Zeros are the padding of panels.
+  }
+  const double mean = sum / std::max(count, 1.0);
+  const double mean_square = sum_of_squares / std::max(count, 1.0);
+  if (!std::isfinite(static_cast<float>(mean_square))) return std::nullopt;
+  const int64_t offset =
+      (noises_.empty() ? 0 : noises_.back().offset) - round_up(weight.bytes(), kBufferAlignment).offset();
+  noises_.push_back({offset, weight.count(), weight.dtype(), hash_combine(seed, hash_bytes(key)), mean,
+                     std::sqrt(3 * std::max(mean_square - mean * mean, 0.0))});
+  return offsets_[key] = offset;
+}
+
 std::string kernel_symbol(const std::string& prefix, size_t position) {
   return fmt::format("tenon_kernel{}_of_{}", position, prefix);
 }
 
-Contents compile_contents(const Graph& graph, const CompileOptions& options, const std::vector<Target>& targets,
-                          Runs runs, const std::string& prefix) {
+Contents compile_contents(const Graph& graph, const CompileOptions& options, const std::vector<std::string>& targets,
+                          const BuildOptions& build, const std::string& prefix) {
   const DefaultFloatMode mode;
-  return ContentsCompiler(graph, options, prefix).run(targets, runs);
+  return ContentsCompiler(graph, options, build, prefix).run(targets);
 }
 
 void add_state(Contents& contents, const Blueprint& model) {

@@ -6,13 +6,14 @@
 #include <string>
 #include <vector>
 
+#include "driver/device/gpu_code.h"
 #include "driver/library/build.h"
 #include "driver/library/description.h"
-#include "ir/target.h"
+#include "ir/tensor.h"
 
 namespace tenon::library {
 
-/// A plan, and for each of its kernels the position of its object file.
+/// A plan, and for each of its kernels the position of its object file, or of its code for a GPU.
 struct BuiltPlan {
   std::string bytes;
   std::vector<size_t> kernels;
@@ -33,17 +34,32 @@ struct InputRule {
   Extents default_shape;
 };
 
+/// Noise in place of a weight, as `SeededWeight` in c/built.h has it.
+struct Noise {
+  int64_t offset = 0;
+  int64_t count = 0;
+  DType dtype = DType::f32;
+  uint64_t key = 0;
+  double mean = 0;
+  double reach = 0;
+};
+
 /// The weights of all the plans, in which equal tensors lie once.
 class WeightPool {
  public:
   /// The offset at which these bytes lie.
   int64_t add(std::string_view bytes);
+  /// The negative offset at which noise of the same mean and variance will stand in for a weight, if it is large and
+  /// its numbers are finite floats.
+  std::optional<int64_t> add_noise(const Tensor& weight, uint64_t seed);
   /// Makes room for that many bytes in all, so that adding does not copy.
   void reserve(int64_t bytes) { bytes_.reserve(bytes); }
   const std::string& bytes() const { return bytes_; }
+  const std::vector<Noise>& noises() const { return noises_; }
 
  private:
   std::string bytes_;
+  std::vector<Noise> noises_;
   std::map<std::string, int64_t> offsets_;  ///< By content.
 };
 
@@ -63,6 +79,7 @@ struct Contents {
   bool assumes_sizes = false;
   std::vector<TargetPlans> targets;
   std::vector<std::string> objects;  ///< Each defines the `kernel_symbol` of its position.
+  std::vector<GpuKernel> gpu_kernels;
   WeightPool weights;
 };
 
@@ -70,8 +87,8 @@ struct Contents {
 std::string kernel_symbol(const std::string& prefix, size_t position);
 
 /// Compiles `graph` for each of the targets. Throws an `Error` that names any node which needs Tenon at run time.
-Contents compile_contents(const Graph& graph, const CompileOptions& options, const std::vector<Target>& targets,
-                          Runs runs, const std::string& prefix);
+Contents compile_contents(const Graph& graph, const CompileOptions& options, const std::vector<std::string>& targets,
+                          const BuildOptions& build, const std::string& prefix);
 
 /// Adds the model's state, and its first values as weights.
 void add_state(Contents& contents, const Blueprint& model);

@@ -124,6 +124,7 @@ class Reader {
                             .requirements = each(stored.at("requirements"), requirement),
                             .plan = plan(stored.at("plan"))};
     description.plan.target = description.targets.at(0);
+    if (description.plan.target.starts_with("sm_")) description.plan.backend = "cuda";
     return description;
   }
 

@@ -67,7 +67,7 @@ LoadedLibrary::LoadedLibrary(const Prebuilt& built, const CompileOptions& option
   const auto& [path, weights] = built;
   check_options(built, options);
   if (description_.is_program) fail("{} is a program, which runs by itself; see its --help", path);
-  if (!cpu::is_host_architecture(cpu::find_target(description_.targets[0])))
+  if (description_.plan.backend == "cpu" && !cpu::is_host_architecture(cpu::find_target(description_.targets[0])))
     fail("{} has code for {}, which this processor cannot run", path, join(description_.targets, " and "));
 
   load(path);

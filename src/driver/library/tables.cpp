@@ -42,6 +42,11 @@ std::string state_text(const Contents& contents) {
                      array("const StatePlace", contents.states, place), contents.state_bytes);
 }
 
+std::string noise_text(const Noise& noise) {
+  return fmt::format("\n{{{}, {}, TENON_{}, {}u, {:a}, {:a}}}", noise.offset, noise.count,
+                     upper_case(std::string(name_of(noise.dtype))), noise.key, noise.mean, noise.reach);
+}
+
 class TableWriter {
  public:
   TableWriter(const Contents& contents, const std::string& prefix, const Toolchain& toolchain)
@@ -54,6 +59,12 @@ class TableWriter {
       text_ += fmt::format("HIDDEN int32_t {}(void* const*, const int64_t*, int64_t, void*, int64_t*);\n",
                            kernel_symbol(prefix_, kernel));
     embed(encode(description), fmt::format(R"({}, "", %progbits)", kDescriptionSection), 1);
+    for (const GpuKernel& kernel : contents_.gpu_kernels) {
+      gpu_kernels_.push_back(fmt::format("{{{}, {}, {{{}, {}, {}}}}}", embed(kernel.bytes, ".rodata", 64),
+                                         kernel.bytes.size(), kernel.form.threads, kernel.form.shared_bytes,
+                                         kernel.form.starts_early));
+    }
+    const std::vector<Noise>& noises = contents_.weights.noises();
     const std::string codes =
         array("const BuiltCode", contents_.targets, [&](const TargetPlans& one) { return code_text(one); });
     const std::string weights =
@@ -62,24 +73,27 @@ class TableWriter {
            fmt::format(
                "static const Built kBuilt = {{.identity = {},\n.signature = {{{}, {}, {}, {}, {}}},\n.inputs = {},\n"
                ".code_count = {},\n.codes = {},\n.assumes_sizes = {},\n.weight_bytes = {},\n.weights = {},\n"
-               ".weights_file = {},\n.weights_stamp = {}}};\n#include \"driver/library/c/library.c\"\n",
+               ".weights_file = {},\n.weights_stamp = {},\n.seeded_bytes = {},\n.seeded_count = {},\n.seeded = {}}};\n"
+               "#include \"driver/library/c/library.c\"\n",
                c_literal(description.identity), c_literal(description.name), description.inputs.size(),
                array("const tenon_port", description.inputs, port_text), description.outputs.size(),
                array("const tenon_port", description.outputs, port_text),
                array("const BuiltInput", contents_.rules, rule_text), contents_.targets.size(), codes,
                contents_.assumes_sizes, contents_.weights.bytes().size(), weights, c_literal(description.weights_file),
-               c_literal(stamp));
+               c_literal(stamp), noises.empty() ? 0 : -noises.back().offset, noises.size(),
+               array("const SeededWeight", noises, noise_text));
   }
 
  private:
   void include_sources(const std::string& table) {
     text_ = fmt::format(
-        "#define _GNU_SOURCE\n#define TENON_RUNTIME static\n#define TENON_TABLE {0}\n#define TENON_STATE_TABLE "
-        "state_{0}\n"
+        "#define _GNU_SOURCE\n#define TENON_RUNTIME static\n#define TENON_TABLE {0}\n"
+        "#define TENON_STATE_TABLE state_{0}\n#define TENON_CUDA {1:d}\n"
         "#define HIDDEN extern __attribute__((visibility(\"hidden\")))\n#include \"driver/library/c/built.h\"\n",
-        table);
+        table, is_cuda_);
     for (const auto& [path, source] : c_sources()) {
       toolchain_.write(path, source);
+      if (path.starts_with("runtime/cuda/") && !is_cuda_) continue;
       if (path.starts_with("runtime/") && path.ends_with(".c")) text_ += fmt::format("#include \"{}\"\n", path);
     }
   }
@@ -98,13 +112,21 @@ class TableWriter {
     const auto kernels = [&](const BuiltPlan& one) {
       return array("const KernelFunction", one.kernels, [&](size_t kernel) { return kernel_symbol(prefix_, kernel); });
     };
-    return fmt::format("\n{{{}, {{{}}}, {{{}}}}}", c_literal(code.target), join(code.plans, ", ", plan),
-                       join(code.plans, ", ", kernels));
+    const auto device_code = [&](const BuiltPlan& one) {
+      return array("const DeviceCode", one.kernels, [&](size_t kernel) { return gpu_kernels_[kernel]; });
+    };
+    const auto count = [](const BuiltPlan& one) { return number(std::ssize(one.kernels)); };
+    return fmt::format("\n{{{}, {{{}}}, {}}}", c_literal(code.target), join(code.plans, ", ", plan),
+                       is_cuda_ ? fmt::format("{{0}}, {{{}}}, {{{}}}", join(code.plans, ", ", device_code),
+                                              join(code.plans, ", ", count))
+                                : fmt::format("{{{}}}", join(code.plans, ", ", kernels)));
   }
 
   const Contents& contents_;
   const std::string& prefix_;
   const Toolchain& toolchain_;
+  bool is_cuda_ = contents_.description.plan.backend == "cuda";
+  std::vector<std::string> gpu_kernels_;  ///< Each as a `DeviceCode`.
   std::string text_;
   int embedded_ = 0;
 };

@@ -3,7 +3,7 @@
 
 #include "driver/library/c/interface.h"
 #include "driver/library/c/state_interface.h"
-#include "runtime/plan_format.h"
+#include "runtime/device.h"
 
 /// A library has a plan for the usual run, and may have one for any other.
 enum { kUsualPlan, kGeneralPlan, kPlanKinds };
@@ -13,6 +13,9 @@ typedef struct {
   const char* target;
   const PlanHeader* plans[kPlanKinds];
   const KernelFunction* kernels[kPlanKinds];
+  // For a GPU, in place of those.
+  const DeviceCode* device_code[kPlanKinds];
+  int32_t kernel_counts[kPlanKinds];
 } BuiltCode;
 
 /// How the plans treat an input.
@@ -22,6 +25,16 @@ typedef struct {
   int64_t default_offset;     ///< Into the weights, if the input is pinned or a plan takes it.
   const int64_t* default_shape;
 } BuiltInput;
+
+/// A weight that is made when the model is opened. Its elements lie evenly within `reach` of `mean`.
+typedef struct {
+  int64_t offset;  ///< From the stored weights, before which it lies.
+  int64_t count;
+  tenon_type type;
+  uint64_t key;
+  float mean;
+  float reach;
+} SeededWeight;
 
 /// A weights file is a header of this size, which starts with `Built::weights_stamp`, and then the weights.
 enum { kWeightsHeaderBytes = 4096 };
@@ -37,6 +50,9 @@ typedef struct {
   const char* weights;  ///< Null if they are in a file.
   const char* weights_file;
   const char* weights_stamp;
+  int64_t seeded_bytes;
+  int32_t seeded_count;
+  const SeededWeight* seeded;
 } Built;
 
 /// Where a tensor lies in the state.

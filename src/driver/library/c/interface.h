@@ -17,7 +17,8 @@ typedef enum tenon_status {
   TENON_OUTPUT_TOO_LARGE = 6, /* An output does not fit the memory that the caller gave. */
   TENON_STOPPED = 7,          /* The caller asked for the run to stop. */
   TENON_BAD_MODEL = 8,        /* Only from libtenon: the model does not compile. */
-  TENON_INTERNAL_ERROR = 9    /* Only from libtenon: a fault in Tenon itself. */
+  TENON_INTERNAL_ERROR = 9,   /* Only from libtenon: a fault in Tenon itself. */
+  TENON_DEVICE_FAILED = 10    /* The GPU or its driver is missing, or has failed. */
 } tenon_status;
 
 /* Why a call failed, as text that ends in a zero byte. */

@@ -1,34 +1,51 @@
 // The functions of a built library, over the runtime. It offers them as `TENON_TABLE` and `TENON_STATE_TABLE`.
+#include "driver/library/c/seeded.h"
 #include "driver/library/c/state.h"
 #include "driver/library/c/weights_file.h"
 #include "runtime/executor.h"
 #include "runtime/instruction_sets.h"
 #include "runtime/processors.h"
 
+#if TENON_CUDA
+#include "driver/library/c/on_cuda.h"
+#endif
+
 enum { kMostLibraryThreads = 1024, kOutputAlignment = 64 };
 
 typedef struct {
   const BuiltCode* code;
   Pages mapping;
+  Pages seeded;
   const char* weights;
   Crew* crew;
   Executor* executors[kPlanKinds];
   HeldState state;
+#if TENON_CUDA
+  OnCuda gpu;
+#endif
 } OpenModel;
 
-static tenon_status choose_code(const char* wanted, const BuiltCode** chosen, tenon_error* error) {
+static bool can_run(const OpenModel* model, const BuiltCode* code) {
+#if TENON_CUDA
+  return gpu_runs(&model->gpu, code);
+#else
+  return tenon_has_instruction_set(code->target);
+#endif
+}
+
+static tenon_status choose_code(OpenModel* model, const char* wanted, tenon_error* error) {
+  const char* machine = TENON_CUDA ? "GPU" : "processor";
   char names[128] = "";
   for (const BuiltCode* code = kBuilt.codes; code != kBuilt.codes + kBuilt.code_count; ++code) {
-    *chosen = code;
-    if ((wanted == NULL || strcmp(wanted, code->target) == 0) && tenon_has_instruction_set(code->target))
-      return TENON_OK;
+    model->code = code;
+    if ((wanted == NULL || strcmp(wanted, code->target) == 0) && can_run(model, code)) return TENON_OK;
     snprintf(names + strlen(names), sizeof names - strlen(names), "%s%s", names[0] != '\0' ? " and " : "",
              code->target);
   }
   if (wanted == NULL)
-    return failure(error, TENON_UNSUPPORTED_CPU, "this processor cannot run '%s', which has code for %s",
+    return failure(error, TENON_UNSUPPORTED_CPU, "this %s cannot run '%s', which has code for %s", machine,
                    kBuilt.signature.name, names);
-  return failure(error, TENON_UNSUPPORTED_CPU, "this processor cannot run '%s' as %s; it has code for %s",
+  return failure(error, TENON_UNSUPPORTED_CPU, "this %s cannot run '%s' as %s; it has code for %s", machine,
                  kBuilt.signature.name, wanted, names);
 }
 
@@ -38,24 +55,50 @@ static void close_model(void* handle) {
   for (int kind = 0; kind < kPlanKinds; ++kind) tenon_destroy_executor(model->executors[kind]);
   if (model->crew != NULL) tenon_destroy_crew(model->crew);
   close_state(&model->state);
+#if TENON_CUDA
+  close_gpu(&model->gpu);
+#endif
+  tenon_unmap_pages(model->seeded);
   tenon_unmap_pages(model->mapping);
   free(model);
 }
 
-static tenon_status prepare_model(OpenModel* model, tenon_options options, tenon_error* error) {
-  tenon_status status = choose_code(options.target, &model->code, error);
-  if (status == TENON_OK && kBuilt.weights == NULL) status = map_weights(options.weights_path, &model->mapping, error);
+static tenon_status find_weights(OpenModel* model, const char* path, tenon_error* error) {
+  model->weights = kBuilt.weights;
+  if (kBuilt.weights == NULL) {
+    const tenon_status status = map_weights(path, &model->mapping, error);
+    if (status != TENON_OK) return status;
+    model->weights = model->mapping.data + kWeightsHeaderBytes;
+  }
+  return kBuilt.seeded_count > 0 ? add_seeded_weights(&model->weights, &model->seeded, error) : TENON_OK;
+}
+
+static tenon_status add_executor(OpenModel* model, int kind, tenon_error* error) {
+  Program program = {
+      .plan = model->code->plans[kind], .kernels = model->code->kernels[kind], .weights = model->weights};
+#if TENON_CUDA
+  const tenon_status status = move_to_gpu(&model->gpu, model->code, kind, &program, error);
   if (status != TENON_OK) return status;
-  model->weights = kBuilt.weights != NULL ? kBuilt.weights : model->mapping.data + kWeightsHeaderBytes;
+#endif
+  if (model->crew != NULL) model->executors[kind] = tenon_create_executor(program, model->crew);
+  return model->executors[kind] != NULL ? TENON_OK : failure(error, TENON_OUT_OF_MEMORY, "out of memory");
+}
+
+static tenon_status prepare_model(OpenModel* model, tenon_options options, tenon_error* error) {
+  tenon_status status = TENON_OK;
+#if TENON_CUDA
+  status = open_gpu(&model->gpu, error);
+  model->state.device = model->gpu.device;
+  options.threads = 1;
+#endif
+  if (status == TENON_OK) status = choose_code(model, options.target, error);
+  if (status == TENON_OK) status = find_weights(model, options.weights_path, error);
+  if (status != TENON_OK) return status;
   const int threads = options.threads > 0 ? options.threads : tenon_available_processors();
   model->crew = tenon_create_crew(threads < kMostLibraryThreads ? threads : kMostLibraryThreads);
-  for (int kind = 0; kind < kPlanKinds && model->code->plans[kind] != NULL; ++kind) {
-    const Program program = {
-        .plan = model->code->plans[kind], .kernels = model->code->kernels[kind], .weights = model->weights};
-    if (model->crew != NULL) model->executors[kind] = tenon_create_executor(program, model->crew);
-    if (model->executors[kind] == NULL) return failure(error, TENON_OUT_OF_MEMORY, "out of memory");
-  }
-  return open_state(&model->state, model->weights, error);
+  for (int kind = 0; status == TENON_OK && kind < kPlanKinds && model->code->plans[kind] != NULL; ++kind)
+    status = add_executor(model, kind, error);
+  return status == TENON_OK ? open_state(&model->state, model->weights, error) : status;
 }
 
 static tenon_status open_model(const tenon_options* given, void** handle, tenon_error* error) {
@@ -222,6 +265,7 @@ static tenon_status run_some_plan(Request* request, tenon_error* error) {
     return failure(error, TENON_OUTPUT_TOO_LARGE, "output '%s' needs a buffer of %zu bytes",
                    kBuilt.signature.outputs[request->too_large].name,
                    request->options.buffers[request->too_large].bytes);
+  if (message.failure == kDeviceFailed) return failure(error, TENON_DEVICE_FAILED, "%s", message.text);
   if (message.failure == kStopped) return failure(error, TENON_STOPPED, "%s", message.text);
   return failure(error, message.failure == kNoMemory ? TENON_OUT_OF_MEMORY : TENON_BAD_INPUT, "%s%s", message.text,
                  may_be_unusual && !has_general
