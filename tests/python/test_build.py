@@ -137,7 +137,7 @@ def test_branches_loops_and_sizes_that_depend_on_data(cli):
         ("(float[2, 3] x) => (float[2, 3] y) { [gate] y = Softmax(x) }", ["--disable-pass", "decompose"], "'gate'"),
         ("(float[2, 3] x, int64[1] axes) => (float[?, ?, ?] y) { [gate] y = Unsqueeze(x, axes) }", [], "'gate'"),
         ("(float[2] x) => (seq(float[2]) y) { y = SequenceConstruct(x) }", [], "'y' is sequence"),
-        ("(float[2] x) => (float[2] y) { y = Neg(x) }", ["--backend", "reference"], "cpu back end"),
+        ("(float[2] x) => (float[2] y) { y = Neg(x) }", ["--backend", "reference"], "cpu and cuda back ends"),
     ],
     ids=["fallback", "jit", "sequence", "reference"],
 )
