@@ -9,6 +9,7 @@ import re
 import statistics
 import sys
 import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -19,8 +20,13 @@ WARM_UP_SECONDS = 2.0
 STEPS = 20
 CONTEXT = 1024
 # The cache then holds 128 tokens on average, as the cost model takes it to.
-PROMPT = 112
-TOKENS = 32
+PROMPT = 96
+TOKENS = 64
+
+
+def median_seconds(action: Callable[[], object], count: int) -> float:
+    """Of so many calls."""
+    return statistics.median(timeit.repeat(action, number=1, repeat=count))
 
 
 def time_steps(step: Callable[[], float], slowest: Callable[[float], float]) -> dict[str, Any]:
@@ -29,12 +35,7 @@ def time_steps(step: Callable[[], float], slowest: Callable[[float], float]) -> 
     start = time.perf_counter()
     while slowest(time.perf_counter() - start) < WARM_UP_SECONDS:
         step()
-    seconds = []
-    for _ in range(STEPS):
-        start = time.perf_counter()
-        step()
-        seconds.append(time.perf_counter() - start)
-    return {"seconds": statistics.median(seconds), "losses": losses}
+    return {"seconds": median_seconds(step, STEPS), "losses": losses}
 
 
 def train_tenon(start: str) -> dict[str, Any]:
@@ -67,7 +68,9 @@ def train_torch(start: str) -> dict[str, Any]:
 
     os.environ["GLOO_SOCKET_IFNAME"] = "lo"
     torch.set_num_threads(1)
-    torch.distributed.init_process_group("gloo", f"file://{start}.store", rank=RANK, world_size=RANKS)
+    torch.distributed.init_process_group(
+        "gloo", store=torch.distributed.FileStore("store", RANKS), rank=RANK, world_size=RANKS
+    )
     job = training.JOBS[0]
     module = GPT(**(job.sizes or {}))
     module.load_state_dict(load_file(start))
@@ -95,7 +98,7 @@ def train_torch(start: str) -> dict[str, Any]:
 
 
 def decode(path: str, split: str) -> dict[str, Any]:
-    """The time of a token after a prompt, and the logits of the prompt."""
+    """The median time of a token after a prompt, and the logits of the prompt."""
     import tenon
     from tenon import _core
 
@@ -103,17 +106,19 @@ def decode(path: str, split: str) -> dict[str, Any]:
     prompt = list(range(1000, 1000 + PROMPT))
     decoder = _core.Decoder(model, CONTEXT)
     decoder.begin(prompt, [], TOKENS + 1, 0.0, 0, 1.0, 0)
-    decoder.advance(TOKENS + 1)
+    decoder.advance(1)
+    seconds = median_seconds(lambda: decoder.advance(1), TOKENS)
     logits = model.run({"ids": prompt[:1], "start": 0})["logits"][0, ::64]
-    return {"seconds": decoder.usage.step_seconds / TOKENS, "logits": logits.tolist()}
+    return {"seconds": seconds, "logits": logits.tolist()}
 
 
 def main(folder: str, job: str, *arguments: str) -> None:
-    """Does the job."""
+    """Does the job in the folder, which is new for each turn."""
     jobs: dict[str, Callable[..., dict[str, Any]]] = {"tenon": train_tenon, "torch": train_torch, "decode": decode}
+    os.chdir(folder)
     figures = jobs[job](*arguments)
     (kibibytes,) = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    Path(folder, f"{RANK}.json").write_text(json.dumps(figures | {"peak": int(kibibytes) * 1024}))
+    Path(f"{RANK}.json").write_text(json.dumps(figures | {"peak": int(kibibytes) * 1024}))
 
 
 if __name__ == "__main__":

@@ -13,6 +13,8 @@ namespace {
 
 /// The share of the machine's limit that products reach.
 constexpr double kEfficiency = 0.8;
+/// The share of the best speed of memory that kernels keep up.
+constexpr double kMemoryEfficiency = 0.85;
 /// How much faster than f32 products of bytes are.
 constexpr double kIntegerSpeedup = 2.5;
 constexpr double kSecondsToLaunch = 0.5e-6;
@@ -142,8 +144,8 @@ RankCost cost_of(const Graph& graph, int rank, const CompileOptions& options, co
     cost.flops += flops;
     // A kernel is not launched for an empty result.
     if (amount(bytes_of(result), sizes) == 0) return;
-    cost.actions.push_back(
-        {.flops = flops / kEfficiency / (is_integer ? kIntegerSpeedup : 1), .bytes = amount(summary.bytes, sizes)});
+    cost.actions.push_back({.flops = flops / kEfficiency / (is_integer ? kIntegerSpeedup : 1),
+                            .bytes = amount(summary.bytes, sizes) / kMemoryEfficiency});
   });
   return cost;
 }

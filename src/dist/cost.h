@@ -29,7 +29,8 @@ struct Action {
 
   Kind kind = Kind::compute;
   int32_t peer = 0;
-  double flops = 0;  ///< Weighted so as to take as long as f32 operations at the machine's limit.
+  /// A kernel's amounts are weighted so as to take as long as f32 operations and reads at the machine's limits.
+  double flops = 0;
   double bytes = 0;
 };
 
