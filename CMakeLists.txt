@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(Tenon VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TENON_TESTS "Build the C++ tests" OFF)
+option(TENON_FUZZ "Link the tests' parsers with libFuzzer" OFF)
 option(TENON_PYTHON "Build the Python module" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -46,3 +46,5 @@ tenon_tests(mlir tenon_driver test_common)
 add_executable(script_cases scripts/cases.cpp)
 target_compile_options(script_cases PRIVATE -O1)
 target_link_libraries(script_cases PRIVATE tenon_driver test_common)
+
+add_subdirectory(fuzz)

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "backend/cpu/llvm/loaded_code.h"
+#include "driver/cache_entry.h"
 #include "driver/disk_cache.h"
 #include "driver/options.h"
 #include "driver/summary.h"
@@ -25,10 +26,8 @@ CacheSettings cache_of(const CompileOptions& options);
 
 /// The key in the cache of a call's kernel, for which `circumstances` says all that it depends on beside its unit.
 std::string kernel_key(const Call& call, const std::string& circumstances);
-/// What the cache holds of a kernel.
-std::string encode_entry(const KernelNeeds& needs, std::string_view object);
-/// The object in such an entry, whose needs it puts in `needs`.
-std::string decode_entry(std::string_view entry, KernelNeeds& needs);
+/// The object that the cache has under `key`, if any, whose needs it puts in `needs`.
+std::optional<std::string> find_kernel(const DiskCache& cache, std::string_view key, KernelNeeds& needs);
 
 /// The code for the units of `calls`, whose keys differ. It adds its stages to `timings`.
 KernelCode kernel_code(std::span<const Call* const> calls, const Target& target, const CacheSettings& settings,

@@ -19,6 +19,8 @@ constexpr std::string_view kSuffix = ".npy";
 constexpr std::string_view kEntrySignature = "PK\3\4";
 constexpr std::string_view kEndSignature = "PK\5\6";
 constexpr size_t kEndRecordBytes = 22;
+/// Deflate, which is the only way that NumPy compresses, shrinks nothing by more than this.
+constexpr uint64_t kMostCompression = 1032;
 
 using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
 using Source = std::unique_ptr<zip_source_t, decltype(&zip_source_free)>;
@@ -98,6 +100,7 @@ std::vector<NamedTensor> read_npz(std::string_view bytes) {
   const Archive archive = open_archive(memory_source(bytes), ZIP_RDONLY);
   std::vector<NamedTensor> tensors;
   std::set<std::string_view> names;
+  uint64_t room = kMostCompression * bytes.size();
   for (zip_int64_t index = 0; index < zip_get_num_entries(archive.get(), 0); ++index) {
     zip_stat_t entry;
     if (zip_stat_index(archive.get(), index, 0, &entry) != 0) {
@@ -110,6 +113,11 @@ std::vector<NamedTensor> read_npz(std::string_view bytes) {
     }
     if (name.ends_with(kSuffix)) name.remove_suffix(kSuffix.size());
     if (!names.insert(name).second) fail("it holds two arrays named '{}'", name);
+    if (entry.size > room) {
+      fail("the npz archive is corrupt, or was not written by NumPy: array '{}' of {} bytes cannot fit in its {}", name,
+           entry.size, bytes.size());
+    }
+    room -= entry.size;
     try {
       tensors.push_back({std::string(name), read_npy(read_entry(archive.get(), entry))});
     } catch (const Error& error) {

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "lang/expander.h"
+#include "lang/limits.h"
 #include "lang/uses.h"
 #include "ops/schemes.h"
 #include "support/error.h"
@@ -268,8 +269,10 @@ Object Expander::repeat(std::span<const Argument> arguments, Span site) {
     }
     passed.push_back({Size(0), {"index", site}});
   }
+  // Paid in advance, so that a count which is far too large is refused at once.
+  spend(site, std::min(count, kMaxSteps) * kCallSteps);
   for (int64_t index = 0; index < count && !passed[0].value.is<Poison>(); ++index) {
-    spend(site, kCallSteps);
+    spend(site, 0);
     if (counts) passed.back().value = Size(index);
     const PathStep step(path_, std::to_string(index));
     passed[0].value = invoke(function, passed, site);
@@ -282,16 +285,19 @@ void Expander::add_inputs(const Declaration& graph) {
   for (const Variable& variable : graph.parameters) bind_symbols(variable.type);
   for (const Variable& variable : graph.parameters) {
     const Name& name = variable.name;
-    define(name.text, guard(name.span, [&]() -> Object {
-             if (variable.fallback.valid()) fail("the input '{}' cannot have a default; use a 'const'", name.text);
-             if (!variable.type.valid()) fail("the input '{}' needs a type, such as f32[Batch, 64]", name.text);
-             std::string_view storage;
-             const Object model = instantiate(
-                 variable.type, [&](int axis) { return builder.solver.unknown(name.text, axis); }, &storage);
-             if (model.is<Poison>()) return Poison();
-             builder.locate(name.span);
-             return in_storage(input(builder.graph, name.text, model.get<Value>()->type()), storage);
-           }));
+    define(
+        name.text, guard(name.span, [&]() -> Object {
+          if (variable.fallback.valid()) fail("the input '{}' cannot have a default; use a 'const'", name.text);
+          if (!variable.type.valid()) fail("the input '{}' needs a type, such as f32[Batch, 64]", name.text);
+          std::string_view storage;
+          const Object model =
+              instantiate(variable.type, [&](int axis) { return builder.solver.unknown(name.text, axis); }, &storage);
+          if (model.is<Poison>() && diagnostics_.empty())
+            fail("the type of '{}' can mention only the inputs before it; a size needs a name of its own", name.text);
+          if (model.is<Poison>()) return Poison();
+          builder.locate(name.span);
+          return in_storage(input(builder.graph, name.text, model.get<Value>()->type()), storage);
+        }));
   }
 }
 

@@ -6,6 +6,7 @@
 #include "ir/block.h"
 #include "ops/composite.h"
 #include "ops/movement.h"
+#include "support/error.h"
 
 namespace tenon::onnx {
 namespace {
@@ -75,6 +76,17 @@ class Simplifier {
     }
   }
 
+  /// The first requirement that the rules show cannot hold, in their terms.
+  std::optional<Requirement> contradicted(const std::vector<Requirement>& requirements) {
+    for (const Requirement& requirement : requirements) {
+      Shape sides = {requirement.left, requirement.right};
+      simplify(sides);
+      Requirement plain{sides[0], requirement.relation, sides[1], requirement.message, requirement.origin};
+      if (holds(plain) == Truth::no) return plain;
+    }
+    return std::nullopt;
+  }
+
  private:
   Size apply_rules(Size size) const {
     for (const Substitution& rule : rules_) size = substitute(size, rule);
@@ -107,16 +119,23 @@ NodeId append(Graph& graph, Node node) {
   return renamed(call(node, operands), node.shape()).id;
 }
 
-Graph simplified(const Graph& graph, const std::vector<Substitution>& outer) {
+/// `outer` is null for the model's own graph.
+Graph simplified(const Graph& graph, const std::vector<Substitution>* outer) {
   Graph result;
   for (const Requirement& requirement : graph.requirements()) result.require(requirement);
-  Simplifier simplifier(graph.requirements(), outer);
+  Simplifier simplifier(graph.requirements(), outer != nullptr ? *outer : std::vector<Substitution>());
+  // Rules that contradict each other would make nodes that reach outside their operands. No run gets past such
+  // requirements, but one whose inputs differ in a size of one name gets another draft.
+  if (const std::optional<Requirement> broken = simplifier.contradicted(graph.requirements())) {
+    if (outer != nullptr) throw Error(locate(broken->origin, explain(*broken)));
+    simplifier = Simplifier({}, {});
+  }
   const std::vector<bool> live = live_nodes(graph);
   std::vector<NodeId> moved(graph.size());
   for (int32_t index = 0; index < graph.size(); ++index) {
     const Node& old = graph[{index}];
     if (!live[index] && old.op != Op::input) continue;
-    Node node = with_blocks(old, [&](const Graph& block) { return simplified(block, simplifier.rules()); });
+    Node node = with_blocks(old, [&](const Graph& block) { return simplified(block, &simplifier.rules()); });
     result.current_origin = node.origin;
     simplifier.simplify(node.type.shape);
     simplifier.simplify(node.sizes);
@@ -139,6 +158,6 @@ Graph simplified(const Graph& graph, const std::vector<Substitution>& outer) {
 
 }  // namespace
 
-Graph with_plain_sizes(const Graph& graph) { return simplified(graph, {}); }
+Graph with_plain_sizes(const Graph& graph) { return simplified(graph, nullptr); }
 
 }  // namespace tenon::onnx

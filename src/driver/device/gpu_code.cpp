@@ -41,8 +41,8 @@ GpuCode gpu_code(Compilation& compilation, const CompileOptions& options) {
   std::vector<std::pair<size_t, gpu::Source>> missing;
   timed(compilation.timings, "cache", [&] {
     for (size_t number = 0; number < calls.size(); ++number) {
-      if (const std::optional<std::string> entry = cache.find(kernel_key(*calls[number], circumstances))) {
-        code.kernels[number] = decode(decode_entry(*entry, needs[number]));
+      if (const auto object = find_kernel(cache, kernel_key(*calls[number], circumstances), needs[number])) {
+        code.kernels[number] = decode(*object);
       } else {
         missing.push_back({number, {}});
       }
