@@ -158,6 +158,37 @@ def test_bags_of_embeddings_agree_with_eager(is_trained):
         assert_same(gradients(actual, inputs), gradients(expected, inputs))
 
 
+@torch.no_grad()
+def test_the_fused_layers_of_torch_nn_are_compiled():
+    torch.manual_seed(0)
+    sizes = {"d_model": 8, "nhead": 2, "dim_feedforward": 12, "batch_first": True}
+    plain = torch.nn.TransformerEncoderLayer(**sizes).eval()
+    modern = torch.nn.TransformerEncoderLayer(**sizes, activation="gelu", norm_first=True).eval()
+    for parameter in (*plain.parameters(), *modern.parameters()):
+        parameter.normal_(0, 0.5)
+    padding, future = torch.tensor([[False, False, True]] + [[False] * 3] * 2), torch.ones(3, 3).triu(1).bool()
+
+    def layers(x):
+        return (
+            plain(x),
+            plain(x, future),
+            modern(x, src_key_padding_mask=padding),
+            modern(x, future, padding),
+            plain.self_attn(x, x, x, padding),
+            plain.self_attn(x, x, x, attn_mask=future, average_attn_weights=False),
+            plain.self_attn(x, x, x, need_weights=False)[0],
+        )
+
+    assert_same(compiled(layers, backend="reference")(normal(3, 3, 8)), layers(normal(3, 3, 8)))
+
+
+def test_a_step_of_an_optimiser_is_compiled():
+    def step(x, y):
+        return x.clone().addcmul_(y, y, value=0.3).addcdiv_(y, x.exp(), value=-2).lerp_(y, 0.1)
+
+    assert_same(compiled(step, backend="reference")(normal(4, 6), normal(6)), step(normal(4, 6), normal(6)))
+
+
 def test_a_nan_in_a_query_is_not_taken_for_a_masked_row():
     q = normal(1, 1, 3, 4)
     spoilt = q.clone()

@@ -6,6 +6,7 @@ from typing import Any
 
 from torch._decomp import _core_aten_decompositions_post_autograd, decomposition_table
 
+from tenon.torch import _encoders
 from tenon.torch.aten import TABLE
 from tenon.torch.aten.table import operator_named
 
@@ -26,4 +27,6 @@ def decompositions() -> dict[Any, Callable[..., Any]]:
     for name in _FURTHER.split():
         overloads = (operator_named(f"{name}.{overload}") for overload in ("default", "vec", "int"))
         table |= {each: decomposition_table[each] for each in overloads if each in decomposition_table}
+    table[operator_named("_native_multi_head_attention")] = _encoders.multi_head_attention
+    table[operator_named("_transformer_encoder_layer_fwd")] = _encoders.encoder_layer
     return {operator: function for operator, function in table.items() if operator not in TABLE}

@@ -117,6 +117,12 @@ def sub(op: Op, a: Operand, b: Operand, alpha: Operand = 1) -> Value:
     return number(op, a) - scaled(op, b, alpha)
 
 
+@lowers("prims::fma")
+def fma(op: Op, a: Operand, b: Operand, c: Operand) -> Value:
+    x, y, z = (number(op, each) for each in (a, b, c))
+    return call("fma", x, y, z) if is_float(op.dtype) else x * y + z
+
+
 @lowers("div.Tensor_mode div.Scalar_mode")
 def div(op: Op, a: Operand, b: Operand, *, rounding_mode: str | None) -> Value:
     if rounding_mode == "floor":
