@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import tenon
-from bench import backends, chat, formulas, language, library, mpi, narrow, pytorch, report, startup, training
+from bench import backends, chat, formulas, language, library, load, mpi, narrow, pytorch, report, startup, training
 from bench.cases import CASES, Case
 from bench.formulas import FORMULAS, Formula
 from bench.measure import Settings, measure
@@ -37,7 +37,7 @@ def cases_named(name: str) -> list[str]:
     """The name of this case, or those of all the cases of this model. The formulas are the cases of "expr"."""
     groups = {case.name: case.model.name for case in CASES} | {formula.name: "expr" for formula in FORMULAS}
     groups |= {"language": "language", "library": "library", "narrow": "narrow", "startup": "startup", "chat": "chat"}
-    groups |= pytorch.GROUPS | mpi.GROUPS | {"backends": "backends"}
+    groups |= pytorch.GROUPS | mpi.GROUPS | {"backends": "backends", "load": "load"}
     groups |= {program.name: "programs" for program in PROGRAMS} | {"perplexity": "perplexity"}
     groups |= {job.name: "train" for job in training.JOBS}
     found = [case for case, group in groups.items() if name in {case, group}]
@@ -130,6 +130,7 @@ def main() -> int:
     is_wrong |= not training.measure(names, settings.threads, settings.rounds)
     is_wrong |= not mpi.measure(names, settings.rounds)
     is_wrong |= "backends" in names and not backends.check()
+    is_wrong |= "load" in names and not load.measure(settings.threads)
     if "startup" in names:
         startup.measure(settings.threads, settings.rounds)
     return int(failed > 0 or any(faults) or is_wrong)
