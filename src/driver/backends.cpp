@@ -62,6 +62,7 @@ constexpr Pass kGpuPasses[] = {
     {"bf16-attention", use_bf16_attention, "bf16"},
     {"pack", pack_weights},
     {"merge-siblings", merge_siblings},
+    {"merge-epilogues", merge_epilogues},
     {"dead-code", eliminate_dead_code},
 };
 

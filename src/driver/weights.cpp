@@ -79,29 +79,31 @@ struct Block {
   int64_t offset;
   std::span<const int64_t> rows;
   std::span<const int64_t> columns;
+  int64_t panel_width;
 };
 
 /// Copies f32 elements, a whole row of a panel at a time where that is a run.
-void copy_panel(const std::byte* matrix, std::span<const int64_t> rows, std::span<const int64_t> columns, char* next) {
+void copy_panel(const std::byte* matrix, std::span<const int64_t> rows, std::span<const int64_t> columns,
+                int64_t panel_width, char* next) {
   const auto apart = [](int64_t left, int64_t right) { return right != left + 1; };
   const bool is_run = columns.size() == kPanelWidth && std::ranges::adjacent_find(columns, apart) == columns.end();
   for (const int64_t row : rows) {
     if (is_run) std::memcpy(next, matrix + (row + columns[0]) * kWord, kPanelWidth * kWord);
     for (size_t column = 0; !is_run && column < columns.size(); ++column)
       std::memcpy(next + column * kWord, matrix + (row + columns[column]) * kWord, kWord);
-    next += kPanelWidth * kWord;
+    next += panel_width * kWord;
   }
 }
 
 /// Converts the bits of each element, and puts it in its part of a word.
 template <typename From, auto kConvert>
 void convert_panel(const std::byte* matrix, std::span<const int64_t> rows, std::span<const int64_t> columns,
-                   char* panel) {
+                   int64_t panel_width, char* panel) {
   constexpr int64_t kBytes = sizeof(kConvert(From{}));
   const int64_t* offsets = columns.data();
   const int64_t width = std::ssize(columns);
   for (int64_t row = 0; row < rows.size(); ++row) {
-    char* words = panel + row * kBytes / kWord * kPanelWidth * kWord + row * kBytes % kWord;
+    char* words = panel + row * kBytes / kWord * panel_width * kWord + row * kBytes % kWord;
     const std::byte* elements = matrix + rows[row] * sizeof(From);
     for (int64_t column = 0; column < width; ++column) {
       From bits = 0;
@@ -125,23 +127,25 @@ Bits unchanged(Bits bits) {
 }
 
 auto panel_writer(DType from, DType to) {
+  if (is_half(to) && from == to) return &convert_panel<uint16_t, unchanged<uint16_t>>;
   const bool narrow = to == DType::bf16;
   switch (from) {
     case DType::f32: return narrow ? convert_panel<uint32_t, f32_to_bf16> : copy_panel;
     case DType::f16: return narrow ? convert_panel<uint16_t, f16_to_bf16> : convert_panel<uint16_t, f16_to_f32>;
-    case DType::bf16:
-      return narrow ? convert_panel<uint16_t, unchanged<uint16_t>> : convert_panel<uint16_t, bf16_to_f32>;
+    case DType::bf16: return &convert_panel<uint16_t, bf16_to_f32>;
     default: return &convert_panel<uint8_t, unchanged<uint8_t>>;
   }
 }
 
 void pack_block(const Matrices& source, const Block& block, DType element, char* destination) {
   const int64_t bytes = size_of(source.data.dtype());
-  const int64_t panel_bytes = ceil_div(std::ssize(source.rows), word_length(element)).offset() * kPanelWidth * kWord;
+  const int64_t width = block.panel_width;
+  const int64_t panel_bytes = ceil_div(std::ssize(source.rows), word_length(element)).offset() * width * kWord;
   const auto write = panel_writer(source.data.dtype(), element);
-  for (int64_t first = 0; first < block.columns.size(); first += kPanelWidth, destination += panel_bytes) {
+  for (int64_t first = 0; first < block.columns.size(); first += width, destination += panel_bytes) {
     write(source.data.data() + block.offset * bytes, block.rows,
-          block.columns.subspan(first, std::min<int64_t>(kPanelWidth, std::ssize(block.columns) - first)), destination);
+          block.columns.subspan(first, std::min<int64_t>(width, std::ssize(block.columns) - first)), width,
+          destination);
   }
   const auto [top, bottom] = std::ranges::minmax(block.rows);
   const auto [left, right] = std::ranges::minmax(block.columns);
@@ -165,6 +169,7 @@ void add_pack(const Graph& graph, const Node& pack, char* destination, Jobs& job
   const int64_t width = std::ssize(source->columns);
   const DType element = pack.scalar.dtype;
   const int64_t words = pack.shape().end()[-2].offset();
+  const int64_t panel_width = pack.shape().back().offset();
   const bool row_major = std::abs(source->rows.back()) > std::abs(source->columns.back());
   const int64_t rows = row_major ? (kJobBytes / kWord / width / 16 + 1) * 16 : depth;
   const int64_t columns = row_major ? width : (kJobBytes / kWord / depth / kPanelWidth + 1) * kPanelWidth;
@@ -172,12 +177,12 @@ void add_pack(const Graph& graph, const Node& pack, char* destination, Jobs& job
     for (int64_t row = 0; row < depth; row += rows) {
       for (int64_t column = 0; column < width; column += columns) {
         const Block block{offset, std::span(source->rows).subspan(row, std::min(rows, depth - row)),
-                          std::span(source->columns).subspan(column, std::min(columns, width - column))};
-        char* target = destination + (column * words + row / word_length(element) * kPanelWidth) * kWord;
+                          std::span(source->columns).subspan(column, std::min(columns, width - column)), panel_width};
+        char* target = destination + (column * words + row / word_length(element) * panel_width) * kWord;
         jobs.emplace_back([source, block, element, target] { pack_block(*source, block, element, target); });
       }
     }
-    destination += round_up(width, kWidestTile).offset() * words * kWord;
+    destination += pack.shape().end()[-3].offset() * panel_width * words * kWord;
   }
 }
 

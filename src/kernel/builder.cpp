@@ -128,6 +128,7 @@ Reg Builder::constant(Scalar value, int lanes) {
 
 Reg Builder::apply(Function function, Regs operands) {
   const DType element = type(operands.back()).element;
+  if (has_formula(function) && allows_estimates_ && element == DType::f32) return apply_roughly(function, operands);
   if (has_formula(function)) return apply(formula_of(function, element), operands);
   int lanes = 1;
   for (const Reg operand : operands) lanes = std::max(lanes, type(operand).lanes);
@@ -140,7 +141,7 @@ Reg Builder::convert(Function function, Reg x, DType element) {
   return type(x).element == element ? x : pure({Opcode::apply, {element, type(x).lanes}, {x}, function});
 }
 
-Reg Builder::apply(const Graph& formula, const Regs& arguments) {
+Reg Builder::apply(const Graph& formula, const Regs& arguments, const std::function<Reg(Reg, Reg)>& divide) {
   Regs values;
   for (int32_t position = 0; position < formula.size(); ++position) {
     const Node& node = formula[{position}];
@@ -150,6 +151,8 @@ Reg Builder::apply(const Graph& formula, const Regs& arguments) {
       values.push_back(node.op == Op::input ? arguments[node.integers[0]] : constant(node.scalar));
     } else if (node.is(Function::cast) || node.is(Function::bitcast)) {
       values.push_back(convert(node.function, operands[0], node.type.dtype));
+    } else if (divide && node.is(Function::divide)) {
+      values.push_back(divide(operands[0], operands[1]));
     } else {
       values.push_back(apply(node.function, std::move(operands)));
     }

@@ -60,8 +60,8 @@ class Builder {
   Reg apply(Function function, Regs operands);
   /// `x` as `element`, by `cast` or `bitcast`.
   Reg convert(Function function, Reg x, DType element);
-  /// A graph of scalar fills and maps, applied to `arguments`.
-  Reg apply(const Graph& formula, const Regs& arguments);
+  /// A graph of scalar fills and maps, applied to `arguments`, with another way to `divide` if one is given.
+  Reg apply(const Graph& formula, const Regs& arguments, const std::function<Reg(Reg, Reg)>& divide = {});
   /// Of i32 operands, with the lanes of `left`.
   Reg dot(Dot kind, Reg sums, Reg left, Reg right);
   /// The conjunction of two conditions, either of which may be absent.
@@ -86,6 +86,8 @@ class Builder {
   Reg pure(Instruction instruction);
   Reg effect(Instruction instruction);
   Kernel& kernel() { return kernel_; }
+  /// Lets the functions of f32 that have formulas lose a few bits, which makes some of them far shorter on a GPU.
+  void allow_estimates() { allows_estimates_ = true; }
   bool is_in_loop() const { return scopes_.size() > 1; }
 
  private:
@@ -97,6 +99,7 @@ class Builder {
 
   Reg define(Instruction instruction, size_t level);
 
+  Reg apply_roughly(Function function, const Regs& operands);
   Reg read(Instruction instruction);
   Reg variable(const RegType& type) { return define({Opcode::variable, type}, scopes_.size() - 1); }
   std::optional<Reg> find(uint64_t hash) const;
@@ -112,6 +115,7 @@ class Builder {
   std::vector<size_t> levels_;  ///< The scope of each instruction.
   std::vector<Scope> scopes_{1};
   int indices_ = 0;
+  bool allows_estimates_ = false;
 };
 
 }  // namespace tenon::kernel

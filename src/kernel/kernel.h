@@ -38,13 +38,18 @@ enum class Opcode : uint8_t {
   shuffle,       ///< (a, b): the lanes `picks` of the two, one after the other. One pick gives a scalar.
   dot,           ///< (sums, left, right) as the `Dot` in `immediate` says.
   any,           ///< (mask): whether any lane holds.
+  estimate,      ///< (x): roughly 2^x for the `function` exp, or 1 / x for divide. Subnormals may count as 0.
   exchange,      ///< (x) of the thread whose number differs in the bit `immediate`, which is within a subgroup.
   mma,           ///< (sums, left, right): a step of `gpu::Tile` by 32 threads, on pairs of the `DType` in `immediate`.
+  wgmma,         ///< (sums, left, right): the same for a stage by 128 threads. It ends only the one before it.
+  await_sums,    ///< (sums) of the last wgmma, once it has ended.
   load,          ///< (address, mask, guard). Lanes that are not read hold any value.
   store,         ///< (address, x, mask).
   gather,        ///< (address, offsets, mask).
   scatter,       ///< (address, offsets, x, mask).
   prefetch,      ///< (address) into the second-level cache. Any address will do.
+  copy,          ///< (to, from, guard): starts to bring 16 bytes, or zeros if the guard fails, into shared memory.
+  await_copies,  ///< Ends a group of this thread's copies, and waits for all groups but the last `immediate`.
   barrier,       ///< Waits for the workgroup's threads, and then sees what they wrote.
   await,         ///< Waits for the launch before. Until then a kernel may only read weights.
   fault,         ///< (condition, first, second): reports fault `immediate` if the condition holds. A CPU's task ends.

@@ -10,9 +10,10 @@ namespace tenon::kernel {
 namespace {
 
 constexpr std::string_view kOpcodeNames[] = {
-    "constant", "parameter",    "task",     "thread",  "shared", "buffer",   "scratch", "advance", "apply",
-    "splat",    "lane_numbers", "shuffle",  "dot",     "any",    "exchange", "mma",     "load",    "store",
-    "gather",   "scatter",      "prefetch", "barrier", "await",  "fault",    "loop",    "variable"};
+    "constant", "parameter",    "task",         "thread",  "shared", "buffer", "scratch",  "advance",
+    "apply",    "splat",        "lane_numbers", "shuffle", "dot",    "any",    "estimate", "exchange",
+    "mma",      "wgmma",        "await_sums",   "load",    "store",  "gather", "scatter",  "prefetch",
+    "copy",     "await_copies", "barrier",      "await",   "fault",  "loop",   "variable"};
 static_assert(std::size(kOpcodeNames) == static_cast<int>(Opcode::variable) + 1);
 
 class Printer {
@@ -49,8 +50,9 @@ class Printer {
         fmt::format("{}({})", opcode == Opcode::apply ? traits(function).name : kOpcodeNames[static_cast<int>(opcode)],
                     names(given));
     if (opcode == Opcode::parameter || opcode == Opcode::buffer || opcode == Opcode::fault || opcode == Opcode::dot ||
-        opcode == Opcode::exchange)
+        opcode == Opcode::exchange || opcode == Opcode::await_copies)
       text += fmt::format(" #{}", immediate);
+    if (opcode == Opcode::estimate) text += fmt::format(" #{}", traits(function).name);
     if (!picks.empty()) text += " [" + join(picks, ", ", [](int pick) { return std::to_string(pick); }) + "]";
     if (opcode == Opcode::store || opcode >= Opcode::scatter) return text;
     const std::string lanes = type.lanes > 1 ? fmt::format("x{}", type.lanes) : "";

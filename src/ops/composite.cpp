@@ -7,6 +7,7 @@
 #include "ops/prepared.h"
 #include "ops/reduction.h"
 #include "ops/strips.h"
+#include "ops/tiled_products.h"
 #include "ops/winograd.h"
 #include "support/error.h"
 
@@ -127,7 +128,8 @@ Value expand(const Node& node, const std::vector<Value>& operands) {
     case Composite::standardize: return define_standardize(node, operands[0], operands[1]);
     case Composite::attention: return define_attention(node, operands);
     case Composite::conv: return define_conv(operands[0], operands[1], convolution_of(node));
-    case Composite::pack: return define_pack(operands[0], node.scalar.dtype);
+    case Composite::pack:
+      return (node.integers.empty() ? define_pack : define_pack_by_columns)(operands[0], node.scalar.dtype);
     case Composite::packed_contract: return define_packed_contract(operands[0], operands[1], node.sizes[0]);
     case Composite::winograd_input: return define_winograd_input(operands[0], node.integers[0], takes_gradient(node));
     case Composite::winograd_filter: return define_winograd_filter(operands[0], node.integers[0]);

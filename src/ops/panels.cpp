@@ -3,6 +3,7 @@
 #include "ops/elementwise.h"
 #include "ops/linear.h"
 #include "ops/movement.h"
+#include "ops/tiled_products.h"
 
 namespace tenon {
 namespace {
@@ -40,6 +41,10 @@ Value pack(Value b, DType element) {
   return call({.composite = Composite::pack, .scalar = Scalar::of(element, 0)}, {b});
 }
 
+Value pack_by_columns(Value b, DType element) {
+  return call({.composite = Composite::pack, .integers = {1}, .scalar = Scalar::of(element, 0)}, {b});
+}
+
 Value packed_contract(Value a, Value panels, const Size& columns) {
   return call({.composite = Composite::packed_contract, .sizes = {columns}}, {a, panels});
 }
@@ -53,6 +58,10 @@ Value define_pack(Value b, DType element) {
   split.back() = panels;
   split.emplace_back(kPanelWidth);
   return move_axis(reshape(pad(b, Shape(b.rank(), 0), after, Scalar::of(b.dtype(), 0)), split), -2, -3);
+}
+
+Value define_pack_by_columns(Value b, DType element) {
+  return unsqueeze(move_axis(as_words(cast(b, element)), -1, -2), -1);
 }
 
 Value define_packed_contract(Value a, Value panels, const Size& columns) {

@@ -1,7 +1,7 @@
-// Which products the contraction generators take.
+// Which products the contraction generators take, and how a GPU wants its weights.
 #pragma once
 
-#include "ir/graph.h"
+#include "ops/value.h"
 
 namespace tenon {
 
@@ -10,5 +10,9 @@ inline bool has_tiles(const Graph& graph, const Node& node) {
   return node.op == Op::contract && !node.strict &&
          (node.type.dtype == DType::f32 || graph.operand(node).type.dtype != node.type.dtype);
 }
+
+/// `pack` with panels of one column, so that the words of each lie together; and its definition.
+Value pack_by_columns(Value b, DType element);
+Value define_pack_by_columns(Value b, DType element);
 
 }  // namespace tenon

@@ -20,4 +20,7 @@ Graph use_bf16_attention(const Graph& graph);
 /// `pack_operands` for constants alone. A GPU reads any other operand where it lies.
 Graph pack_weights(const Graph& graph);
 
+/// Applies to a whole merged product what is done alike to each of its parts, such as adding a bias and rounding.
+Graph merge_epilogues(const Graph& graph);
+
 }  // namespace tenon

@@ -41,7 +41,8 @@ std::optional<Value> as_view_of_constant(Value value, DType element, int views =
 Value packed_operand(Value right) {
   const DType element = right.dtype();
   if (const std::optional<Value> weights = as_view_of_constant(right, element)) return pack(*weights, element);
-  if (right.node().is(Composite::winograd_filter)) return pack_winograd_filter(right.operand(), right.node().integers[0]);
+  if (right.node().is(Composite::winograd_filter))
+    return pack_winograd_filter(right.operand(), right.node().integers[0]);
   return define_pack(right, element);
 }
 
@@ -96,11 +97,11 @@ void merge(Rewriting& rewriting, const std::vector<NodeId>& siblings, std::map<N
   for (const NodeId id : siblings) weights.push_back(copy_weight(rewriting, graph[id].operands[1]));
   const Value panels = concat(weights, 0);
   const Value input{&rewriting.to, rewriting.counterparts[graph[siblings[0]].operands[0].index]};
-  const Value all = packed_contract(input, panels, panels.size(0) * kPanelWidth);
+  const Value all = packed_contract(input, panels, panels.size(0) * panels.size(-1));
   Size start = 0;
   for (size_t position = 0; position < siblings.size(); ++position) {
     merged[siblings[position]] = slice(all, -1, {start, graph[siblings[position]].shape().back()}).id;
-    start = start + weights[position].size(0) * kPanelWidth;
+    start = start + weights[position].size(0) * panels.size(-1);
   }
 }
 
@@ -193,10 +194,13 @@ Graph pack_weights(const Graph& graph) {
     if (!has_tiles(rewriting.to, node)) return rewriting.to.add(std::move(node));
     const Value right{&rewriting.to, node.operands[1]};
     const std::optional<Value> weights = as_view_of_constant(right, right.dtype());
-    // Panels hold no f16, and must not widen what they hold.
-    if (!weights || right.dtype() == DType::f16 || size_of(weights->dtype()) < size_of(right.dtype()))
+    // Packing rounds nothing to f16, and must not widen what it holds.
+    if (!weights || size_of(weights->dtype()) < size_of(right.dtype()) ||
+        (right.dtype() == DType::f16 && weights->dtype() != DType::f16))
       return rewriting.to.add(std::move(node));
-    if (!packed.contains(right.id)) packed[right.id] = pack(*weights, right.dtype());
+    // Tensor cores take runs along the depth.
+    if (!packed.contains(right.id))
+      packed[right.id] = (is_half(right.dtype()) ? pack_by_columns : pack)(*weights, right.dtype());
     return packed_contract({&rewriting.to, node.operands[0]}, packed[right.id], right.size(-1)).id;
   });
 }

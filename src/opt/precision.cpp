@@ -101,11 +101,12 @@ Graph use_half_products(const Graph& graph) {
 }
 
 Graph use_bf16_attention(const Graph& graph) {
+  Rounder rounder(DType::bf16);
   return rewrite(graph, [&](Rewriting& rewriting, NodeId id) {
     Node node = rewriting.carry(id);
     if (!node.is(Composite::attention)) return rewriting.to.add(std::move(node));
     for (NodeId& operand : std::span(node.operands).first(3))
-      operand = cast(cast({&rewriting.to, operand}, DType::bf16), DType::f32).id;
+      operand = cast(rounder.round({&rewriting.to, operand}), DType::f32).id;
     return rewriting.to.add(std::move(node));
   });
 }

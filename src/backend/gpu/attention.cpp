@@ -191,7 +191,7 @@ class AttentionGenerator {
     const Factor values = operand(2);
     if (is_half(tiling_.element)) {
       const Reg right = sums_.read_right(values, first_feature_, block);
-      return sums_.multiply(sums, sums_.as_words(weights), right);
+      return sums_.multiply(sums, as_words(k_, weights, tiling_.element), right);
     }
     constexpr int kStride = kBlockColumns + kRowExtras;
     const int slice_size = tiling_.height() * kStride;

@@ -2,7 +2,6 @@
 // from there through the epilogue. The left operand is read through its views, so a convolution is an implicit GEMM.
 #include "backend/gpu/schedules.h"
 #include "backend/gpu/tile.h"
-#include "ops/linear.h"
 
 namespace tenon::gpu {
 namespace {
@@ -15,12 +14,13 @@ constexpr int kVectorsAtOnce = 2;
 /// The panels that `pack` makes.
 Factor panels_of(Workgroup& k, NodeId id, const Position& batch, DType left) {
   const Shape& shape = k.graph()[id].shape();
-  const auto read = [&k, id, batch](const Lanes& at, const Size& column, const Size& word) {
+  const Size& width = shape.back();
+  const auto read = [&k, id, batch, width](const Lanes& at, const Size& column, const Size& word) {
     Position position = batch;
-    position.insert(position.end(), {floor_div(column, kPanelWidth), word, mod(column, kPanelWidth)});
+    position.insert(position.end(), {floor_div(column, width), word, mod(column, width)});
     return Body(k, k.graph(), at).evaluate(id, position);
   };
-  return {shape.end()[-3] * kPanelWidth, shape.end()[-2], read, false, left == DType::u8 ? DType::i8 : left};
+  return {shape.end()[-3] * width, shape.end()[-2], read, width == 1, left == DType::u8 ? DType::i8 : left};
 }
 
 }  // namespace
@@ -60,7 +60,9 @@ Kernel generate_contraction(const Unit& unit, const Device& device) {
   const Factor right = is_packed ? panels_of(k, node.operands[1], batch, left_type.dtype)
                                  : factor_of(k, unit, node.operands[1], batch, static_cast<int>(batch.size()));
   Tile tile(k, tiling);
-  const Reg sums = tile.accumulate(tile.zeros(), left, first_row, right, first_column, tiling.slices);
+  const Reg sums = tiling.stages > 0
+                       ? tile.accumulate_in_stages(left, first_row, right, first_column)
+                       : tile.accumulate(tile.zeros(), left, first_row, right, first_column, tiling.slices);
 
   const int stride = tiling.width() + kGap;
   const int slice_size = tiling.height() * stride;

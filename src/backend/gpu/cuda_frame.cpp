@@ -27,6 +27,14 @@ typedef unsigned long long unsigned_word;
 // These are never contracted with a sum.
 helper float product(float a, float b) { return __fmul_rn(a, b); }
 helper double product(double a, double b) { return __dmul_rn(a, b); }
+helper float rough_exp2(float x) {
+  asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+helper float rough_inverse(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
 
 helper float from_f16(uint bits) {
   float x;
@@ -38,17 +46,15 @@ helper uint to_f16(float x) {
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(x));
   return bits;
 }
+// Rounding into the upper half makes it free to widen the result again.
 helper uint to_bf16(float x) {
-#if __CUDA_ARCH__ >= 800
   uint bits;
-  asm("cvt.rn.bf16x2.f32 %0, 0f00000000, %1;" : "=r"(bits) : "f"(x));
-  return bits;
-#else
-  return is_nan(x) ? 0x7fc0u : (as_u32(x) + 0x7fffu + (as_u32(x) >> 16 & 1u)) >> 16;
-#endif
+  asm("cvt.rn.bf16x2.f32 %0, %1, 0f00000000;" : "=r"(bits) : "f"(x));
+  __builtin_assume((bits & 0xffffu) == 0u);
+  return bits >> 16;
 }
 
-extern __shared__ uint4 pool[];
+extern __shared__ __align__(1024) uint4 pool[];
 #define in_global(type, address) (*(type*)__cvta_global_to_generic(address))
 #define in_shared(type, address) (*(type*)((char*)pool + uint(address)))
 #define load_global1(address) uint(in_global(unsigned char, address))
@@ -88,6 +94,21 @@ extern __shared__ uint4 pool[];
 )cuda";
 static_assert(kFaultAddress == 0 && kLaunchNumber == 1 && offsetof(FaultRecord, values) == 8);
 
+constexpr std::string_view kStages = R"cuda(
+#define shared_address(address) (uint(__cvta_generic_to_shared(pool)) + uint(address))
+#define copy(to, from, guard) \
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from), "r"(guard ? 16 : 0))
+// The fence shows what the thread has written to the tensor cores.
+#define await_copies(pending) \
+  asm volatile("cp.async.commit_group;\ncp.async.wait_group " #pending ";\nfence.proxy.async.shared::cta;" ::: "memory")
+// Describes lines of 128 bytes that are swizzled in groups of eight.
+#define matrix(address, part) (0x4000004000010000ul | ((shared_address(address) & 0x3ffffu) >> 4) + part / 16)
+#define begin_wgmma() asm volatile("wgmma.fence.sync.aligned;" ::: "memory")
+#define end_wgmma() asm volatile("wgmma.commit_group.sync.aligned;\nwgmma.wait_group.sync.aligned 1;" ::: "memory")
+#define await_wgmma() asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory")
+#define settle(x) asm volatile("" : "+f"(x)::"memory")
+)cuda";
+
 constexpr std::string_view kEntry = R"cuda({}
 struct Launch {{
   uint64_t words[{}];
@@ -103,7 +124,9 @@ extern "C" __global__ void __launch_bounds__({}) tenon_kernel(const Launch launc
 }  // namespace
 
 std::string cuda_frame(const std::string& statements, const kernel::Kernel& kernel, const Signature& signature) {
-  return fmt::format(kEntry, kDefinitions, kFirstBuffer + signature.buffers + signature.parameters, kernel.threads,
+  std::string definitions(kDefinitions);
+  if (statements.find("wgmma") != std::string::npos) definitions += kStages;
+  return fmt::format(kEntry, definitions, kFirstBuffer + signature.buffers + signature.parameters, kernel.threads,
                      kernel.threads, statements);
 }
 

@@ -81,6 +81,25 @@ class Mover {
 
 }  // namespace
 
+void drop_unused(Kernel& kernel) {
+  std::vector<bool> is_used(kernel.instructions.size());
+  for (const Loop& loop : kernel.loops) {
+    for (const Reg reg : loop.next) is_used[reg.index] = true;
+  }
+  for (size_t index = is_used.size(); index-- > 0;) {
+    const Instruction& instruction = kernel.instructions[index];
+    const bool is_idle = instruction.opcode <= Opcode::load || instruction.opcode == Opcode::gather;
+    // Asking for the task also ends the workgroups that have none.
+    if (!is_idle || instruction.opcode == Opcode::task) is_used[index] = true;
+    for (const Reg operand : instruction.operands) {
+      if (is_used[index] && operand.valid()) is_used[operand.index] = true;
+    }
+  }
+  const auto is_unused = [&](Reg reg) { return !is_used[reg.index]; };
+  std::erase_if(kernel.body, is_unused);
+  for (Loop& loop : kernel.loops) std::erase_if(loop.body, is_unused);
+}
+
 void start_loads_early(Kernel& kernel, const Unit& unit) {
   kernel.body = Mover(kernel, unit, kernel.body).run();
   for (Loop& loop : kernel.loops) loop.body = Mover(kernel, unit, loop.body).run();

@@ -70,7 +70,8 @@ Kernel flat_kernel(const Unit& unit, const Device& device, int lanes) {
   const int width = threads / slices;
   const bool is_light =
       !has_node(graph, [](const Node& node) { return node.op == Op::reduce || node.op == Op::contract; });
-  const int turns = is_light && at_most(vectors, int64_t{4096} * device.multiprocessors) == Truth::no ? 2 : 1;
+  const int turns =
+      is_light && at_most(vectors, int64_t{4096} * device.multiprocessors) != Truth::yes && lanes > 1 ? 2 : 1;
 
   Workgroup k(unit, device, threads, ceil_div(vectors, width * turns));
   const Position own = k.split(k.thread(), {slices, width});

@@ -128,6 +128,8 @@ class Emitter {
       case Opcode::splat: return Names(type.lanes, name(operands[0]));
       case Opcode::any: return declare(DType::boolean, {join(names(operands[0]), " || ")});
       case Opcode::mma: return mma(instruction);
+      case Opcode::wgmma: return wgmma(instruction);
+      case Opcode::await_sums: return await_sums(names(operands[0]));
       default: break;
     }
     Names lanes(type.lanes);
@@ -141,6 +143,9 @@ class Emitter {
     const Names& first = names(instruction.operands[0]);
     if (instruction.opcode == Opcode::exchange)
       return declare(variable_type(element), format("exchange({}, {}u)", first[lane], instruction.immediate));
+    if (instruction.opcode == Opcode::estimate)
+      return declare("float",
+                     format("rough_{}({})", instruction.function == Function::exp ? "exp2" : "inverse", first[lane]));
     expect(instruction.opcode == Opcode::shuffle, "a GPU's generators use only its instructions");
     const size_t pick = instruction.picks[lane];
     return pick < first.size() ? first[pick] : names(instruction.operands[1])[pick - first.size()];
@@ -187,6 +192,39 @@ class Emitter {
     return sums;
   }
 
+  /// Each instruction takes a quarter of the stage's depth, 32 bytes further along the lines.
+  Names wgmma(const Instruction& instruction) {
+    const Names sums = declare(DType::f32, names(instruction.operands[0]));
+    const std::string_view element = name_of(static_cast<DType>(instruction.immediate));
+    Names slots;
+    for (size_t lane = 0; lane < sums.size(); ++lane) slots.push_back(format("%{}", lane));
+    const std::string results = join(sums, ", ", [](const std::string& sum) { return format("\"+f\"({})", sum); });
+    line("begin_wgmma();");
+    nested("_Pragma(\"unroll\") for (uint part = 0; part < 128; part += 32)", [&] {
+      line(format(
+          R"(asm volatile("wgmma.mma_async.sync.aligned.m64n{0}k16.f32.{1}.{1} {{{2}}}, %{3}, %{4}, 1, 1, 1, 0, 0;")",
+          2 * sums.size(), element, join(slots, ", "), sums.size(), sums.size() + 1));
+      line(format(R"(             : {} : "l"(matrix({}, part)), "l"(matrix({}, part)));)", results,
+                  name(instruction.operands[1]), name(instruction.operands[2])));
+    });
+    line("end_wgmma();");
+    return sums;
+  }
+
+  Names await_sums(const Names& pending) {
+    const Names sums = declare(DType::f32, pending);
+    line("await_wgmma();");
+    for (const std::string& sum : sums) line(format("settle({});", sum));
+    return sums;
+  }
+
+  void copy(const Run& to, const Run& from, Reg guard) {
+    const std::string condition = guard.valid() ? name(guard) : "true";
+    if (from.alignment >= kWidestAccess) return line(format("copy({}, {}, {});", to.address, from.address, condition));
+    const Names words = load_words(from, Names(kWidestAccess / from.stride(), condition));
+    store(to, words, Names(words.size(), "true"));
+  }
+
   Names act(const Instruction& instruction) {
     const std::vector<Reg>& operands = instruction.operands;
     const int lanes = instruction.type.lanes;
@@ -196,6 +234,8 @@ class Emitter {
       case Opcode::gather:
       case Opcode::scatter: return one_by_one(instruction);
       case Opcode::prefetch: line(format("prefetch({});", name(operands[0]))); break;
+      case Opcode::copy: copy(run_at(operands[0]), run_at(operands[1]), operands[2]); break;
+      case Opcode::await_copies: line(format("await_copies({});", instruction.immediate)); break;
       case Opcode::barrier: line("synchronize();"); break;
       case Opcode::await: line("await_launch();"); break;
       case Opcode::fault:
@@ -274,7 +314,7 @@ class Emitter {
   }
 
   /// Nothing under a condition looks at what it has read, so that several such loads are in flight together.
-  Names load(const Run& run, const Names& conditions) {
+  Names load_words(const Run& run, const Names& conditions) {
     const int lanes = static_cast<int>(conditions.size());
     const Names words = declare(DType::u32, Names((lanes * run.stride() + 3) / 4, "0u"));
     for_pieces(run, conditions, [&](int offset, int bytes) {
@@ -285,8 +325,13 @@ class Emitter {
       for (int word = 0; word < bytes / 4; ++word)
         line(format("{} = {}.{};", words[offset / 4 + word], vector, kComponents[word]));
     });
+    return words;
+  }
+
+  Names load(const Run& run, const Names& conditions) {
+    const Names words = load_words(run, conditions);
     Names elements;
-    for (int offset = 0; offset < lanes * run.stride(); offset += run.stride()) {
+    for (int offset = 0; offset < std::ssize(conditions) * run.stride(); offset += run.stride()) {
       std::string bits = words[offset / 4];
       if (run.stride() == 8) bits = format("(uint64_t({}) | uint64_t({}) << 32)", bits, words[offset / 4 + 1]);
       if (offset % 4 != 0) bits = format("{} >> {}", bits, offset % 4 * 8);

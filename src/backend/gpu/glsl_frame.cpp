@@ -31,6 +31,8 @@ layout(push_constant) uniform Launch { uint64_t block; };
 #define is_nan isnan
 #define product(a, b) (a * b)
 #define rint roundEven
+#define rough_exp2 exp2
+#define rough_inverse(x) (1.0 / x)
 
 #define load_global1(address) uint(Bytes1(address).x)
 #define load_global2(address) uint(Bytes2(address).x)

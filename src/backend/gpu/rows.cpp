@@ -62,9 +62,12 @@ class RowGenerator {
       if (!length.constant() && product(outer_).constant()) vectors *= kWarp;
       if (graph_[id].strict) most = kMostThreadsInOrder;
     }
+    // Rows that only a run counts are taken to be many.
+    const bool may_be_idle = product(outer_).constant().has_value();
     int team = 1;
     while (team < most && team < vectors &&
-           (team * kKeptVectors < vectors || team < kMostThreadsInOrder || is_few(product(outer_) * team, device)))
+           (team * kKeptVectors < vectors || team < kMostThreadsInOrder ||
+            (may_be_idle && is_few(product(outer_) * team, device))))
       team *= 2;
     return team;
   }

@@ -7,7 +7,7 @@
 // halves a step is 4 elements, which a thread reads for its own rows and columns.
 #pragma once
 
-#include "backend/gpu/workgroup.h"
+#include "backend/gpu/factor.h"
 
 namespace tenon::gpu {
 
@@ -15,6 +15,8 @@ namespace tenon::gpu {
 constexpr int kBlockColumns = 32;
 constexpr int kBlockThreads = 4;
 constexpr int kOwnColumns = kBlockColumns / kBlockThreads;
+/// The words of each line in a stage.
+constexpr int kStageLineWords = 32;
 
 /// How a tile is divided among the threads.
 struct Tiling {
@@ -26,6 +28,7 @@ struct Tiling {
   int across = 1;              ///< The groups along the columns.
   int slices = 1;              ///< The groups along the depth, each with sums of its own.
   int steps = 1;               ///< That a thread reads at once.
+  int stages = 0;              ///< In shared memory, if the operands go through it.
 
   int height() const { return group_rows * rows * down; }
   int width() const { return kBlockColumns * blocks * across; }
@@ -38,18 +41,6 @@ struct Tiling {
   /// The shared memory that multiplying takes on `device`.
   int64_t shared_bytes(const Device& device) const;
 };
-
-/// One side of a product. Its lines are the rows of the left side, or the columns of the right.
-struct Factor {
-  Size lines;
-  Size depth;  ///< In what `read` gives.
-  std::function<Reg(const Lanes& at, const Size& line, const Size& step)> read;
-  bool runs_along_depth = true;  ///< Else it is better read along the lines.
-  DType packed = DType::f32;     ///< If this is narrower, `read` gives words of such elements.
-};
-
-/// The last two axes of a node, at a position of those before them.
-Factor factor_of(Workgroup& k, const Unit& unit, NodeId id, const Position& batch, int depth_axis);
 
 class Tile {
  public:
@@ -66,11 +57,11 @@ class Tile {
   /// if `slices` is theirs, and each takes all of it if that is 1.
   Reg accumulate(Reg sums, const Factor& left, const Size& first_row, const Factor& right, const Size& first_column,
                  int slices);
+  /// The same from 0, for a tiling with stages and a depth that is not 0.
+  Reg accumulate_in_stages(const Factor& left, const Size& first_row, const Factor& right, const Size& first_column);
   /// What the thread multiplies in step number `step`, as four words for each line. Steps beyond the depth are zeros.
   Reg read_left(const Factor& left, const Size& first_row, const Size& step);
   Reg read_right(const Factor& right, const Size& first_column, const Size& step);
-  /// Elements as such words.
-  Reg as_words(Reg elements);
   Reg multiply(Reg sums, Reg left, Reg right);
   /// Writes the thread's sums into a row-major matrix.
   void store(Reg sums, Reg address, int64_t stride);

@@ -15,6 +15,17 @@ constexpr int64_t kCacheLine = 128;
 constexpr int64_t kMostPrefetchedBytes = 12 << 20;
 /// The most values of other threads that are combined without a loop.
 constexpr int kMostUnrolledPartners = 8;
+/// More warps than this are combined by shuffles too.
+constexpr int kMostWarpsInTurn = 4;
+
+/// Whether the last bits of a function would be rounded away anyway.
+bool gives_only_halves(const Graph& graph) {
+  for (int32_t index = 0; index < graph.size(); ++index) {
+    if (graph[{index}].strict) return false;
+  }
+  return std::ranges::all_of(graph.outputs(),
+                             [&](const Output& output) { return is_half(graph[output.node].type.dtype); });
+}
 
 }  // namespace
 
@@ -24,6 +35,7 @@ Workgroup::Workgroup(const Unit& unit, const Device& device, int threads, const 
   kernel().needs.tasks = tasks;
   task_ = index(pure({Opcode::task, {}, {value(tasks)}}), tasks);
   thread_ = index(pure({Opcode::thread}), threads);
+  if (gives_only_halves(unit.graph)) allow_estimates();
   if (!starts_early(device)) return;
   prefetch_weights();
   effect({Opcode::await});
@@ -133,6 +145,8 @@ void Workgroup::barrier() { effect({Opcode::barrier}); }
 
 Reg Workgroup::combine_threads(Function function, Reg x, int count, int stride) {
   const kernel::RegType kind = type(x);
+  // Neighbours in a subgroup then belong together, and can each fetch the value of another subgroup.
+  const bool shuffles = stride == 1 && size_of(kind.element) == 4;
   for (; count > 1 && stride < device_.subgroup_size && size_of(kind.element) == 4; count /= 2, stride *= 2)
     x = apply(function, {x, effect({.opcode = Opcode::exchange, .type = kind, .operands = {x}, .immediate = stride})});
   if (count == 1) return x;
@@ -140,6 +154,9 @@ Reg Workgroup::combine_threads(Function function, Reg x, int count, int stride) 
   store(advance(values, thread_ * kind.lanes), x);
   barrier();
   const Reg first = advance(values, (thread_ - mod(floor_div(thread_, stride), count) * stride) * kind.lanes);
+  if (count > kMostWarpsInTurn && count <= device_.subgroup_size && shuffles)
+    return combine_threads(function, load(advance(first, mod(thread_, count) * stride * kind.lanes), kind.lanes),
+                           count);
   const Reg identity = constant(identity_of(function, kind.element), kind.lanes);
   return fold_turns(count, kMostUnrolledPartners, {identity}, [&](const Size& partner, const Regs& total) {
     return Regs{apply(function, {total[0], load(advance(first, partner * stride * kind.lanes), kind.lanes)})};
@@ -152,6 +169,19 @@ Reg Workgroup::mma(DType element, Reg sums, Reg left, Reg right) {
                  .operands = {sums, left, right},
                  .immediate = static_cast<int>(element)});
 }
+
+Reg Workgroup::wgmma(DType element, Reg sums, Reg left, Reg right) {
+  return effect({.opcode = Opcode::wgmma,
+                 .type = type(sums),
+                 .operands = {sums, left, right},
+                 .immediate = static_cast<int>(element)});
+}
+
+Reg Workgroup::await_sums(Reg sums) { return effect({Opcode::await_sums, type(sums), {sums}}); }
+
+void Workgroup::copy(Reg to, Reg from, Reg guard) { effect({Opcode::copy, {}, {to, from, guard}}); }
+
+void Workgroup::await_copies(int pending) { effect({.opcode = Opcode::await_copies, .immediate = pending}); }
 
 void Workgroup::store_output(size_t number, const Place& place, const Size& offset, Reg x) {
   const Access access(*this, {place.at.position, place.at.count, mask_of(place)});
@@ -190,6 +220,7 @@ Kernel Workgroup::complete() {
   const Node& result = graph()[graph().outputs()[0].node];
   if (unit_.generator != Generator::loops && result.op == Op::pad) write_padding(result);
   Kernel finished = finish();
+  drop_unused(finished);
   start_loads_early(finished, unit_);
   return finished;
 }
@@ -209,6 +240,8 @@ int gathers_along(const Unit& unit, NodeId id, int axis) {
 }
 
 bool has_mma(const Device& device) { return device.dialect == Dialect::cuda && device.compute_capability >= 80; }
+
+bool has_wgmma(const Device& device) { return device.dialect == Dialect::cuda && device.compute_capability == 90; }
 
 bool starts_early(const Device& device) { return device.dialect == Dialect::cuda && device.compute_capability >= 90; }
 

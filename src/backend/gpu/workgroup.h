@@ -20,6 +20,8 @@ using kernel::Regs;
 
 /// The threads that a GPU runs in step, and that share a matrix instruction.
 constexpr int kWarp = 32;
+/// Those that share one of Hopper's.
+constexpr int kWarpgroup = 128;
 
 /// A vector of positions along an axis.
 struct Place {
@@ -74,8 +76,13 @@ class Workgroup : public kernel::Builder {
   void barrier();
   /// `x` combined over `count` threads that lie `stride` apart, both powers of two. Each of them gets the result.
   Reg combine_threads(Function function, Reg x, int count, int stride = 1);
-  /// The instruction `mma`.
+
+  /// The instructions of these names.
   Reg mma(DType element, Reg sums, Reg left, Reg right);
+  Reg wgmma(DType element, Reg sums, Reg left, Reg right);
+  Reg await_sums(Reg sums);
+  void copy(Reg to, Reg from, Reg guard);
+  void await_copies(int pending);
 
   /// Writes `x` at `offset` in the unit's output with that number, for the lanes of `place` that count.
   void store_output(size_t number, const Place& place, const Size& offset, Reg x);
@@ -103,6 +110,8 @@ int dividing_lanes(const Size& extent, int most);
 int gathers_along(const Unit& unit, NodeId id, int axis);
 /// Whether the device has instructions that multiply matrices of halves.
 bool has_mma(const Device& device);
+/// Whether it also has Hopper's, which read shared memory.
+bool has_wgmma(const Device& device);
 /// Whether a launch may begin before the one before it has ended.
 bool starts_early(const Device& device);
 
