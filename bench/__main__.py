@@ -25,6 +25,13 @@ from tenon import _core
 Subject = TypeVar("Subject", Case, Formula, Program)
 Result = TypeVar("Result")
 
+# The group of each case. That of a model's cases is the model.
+GROUPS = {case.name: case.model.name for case in CASES} | {formula.name: "expr" for formula in FORMULAS}
+GROUPS |= {name: name for name in ("language", "library", "narrow", "startup", "backends", "load")}
+GROUPS |= {"chat": "chat", "perplexity": "perplexity"}
+GROUPS |= {program.name: "programs" for program in PROGRAMS} | {job.name: "train" for job in training.JOBS}
+GROUPS |= pytorch.GROUPS | mpi.GROUPS
+
 
 def positive(text: str) -> int:
     """An argument that counts something."""
@@ -34,15 +41,10 @@ def positive(text: str) -> int:
 
 
 def cases_named(name: str) -> list[str]:
-    """The name of this case, or those of all the cases of this model. The formulas are the cases of "expr"."""
-    groups = {case.name: case.model.name for case in CASES} | {formula.name: "expr" for formula in FORMULAS}
-    groups |= {"language": "language", "library": "library", "narrow": "narrow", "startup": "startup", "chat": "chat"}
-    groups |= pytorch.GROUPS | mpi.GROUPS | {"backends": "backends", "load": "load"}
-    groups |= {program.name: "programs" for program in PROGRAMS} | {"perplexity": "perplexity"}
-    groups |= {job.name: "train" for job in training.JOBS}
-    found = [case for case, group in groups.items() if name in {case, group}]
+    """The name of this case, or those of all the cases of this group."""
+    found = [case for case, group in GROUPS.items() if name in {case, group}]
     if not found:
-        raise argparse.ArgumentTypeError(f"{name!r} is not among {', '.join(groups)}")
+        raise argparse.ArgumentTypeError(f"{name!r} is not among {', '.join(GROUPS)}")
     return found
 
 

@@ -45,11 +45,12 @@ void build_command(Parser& parser) {
   parser.add({"-o,--output", "FILE", "DIR/libNAME.so or DIR/libNAME.a, which comes with DIR/NAME.h; or the program"},
              build.path);
   parser.flag("--exe", "Make a program that takes -i and -o as 'tenon run' does", is_program);
-  parser.add({"--store-weights", "PLACE",
-              "embedded, file for DIR/NAME.weights, or seed for noise in place of large ones; by default, embedded up "
-              "to 1 GiB"},
+  parser.add(choice({"--store-weights", "PLACE",
+                     "In the library, as by default up to 1 GiB; in DIR/NAME.weights; or noise for large ones"},
+                    "place", row_names(kPlaces)),
              [&](const std::string& text) { build.weights = row_named("place", text, kPlaces).value; });
-  parser.add({"--runs", "KIND", "usual for the smallest library, or any to let even large defaults be replaced"},
+  parser.add(choice({"--runs", "KIND", "For the smallest library, or to let even large defaults be replaced"}, "kind",
+                    row_names(kRuns)),
              [&](const std::string& text) { build.runs = row_named("kind", text, kRuns).value; });
   parser.add({"--prefix", "NAME", "What the C names start with; by default, NAME"}, build.prefix);
   arguments.declare_model(parser, "Build for this size alone");

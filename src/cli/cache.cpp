@@ -9,10 +9,11 @@ namespace tenon::cli {
 void cache_command(Parser& parser) {
   std::string action = "show";
   bool clear = false;
-  parser.add({"ACTION", "", "'show', which is the default, or 'clear'", /*optional=*/true}, action);
+  parser.add(choice({"ACTION", "", "What to do, by default the first", /*optional=*/true}, "action", {"show", "clear"}),
+             action);
   parser.flag("--clear", "The same as 'clear'", clear);
   parser.parse();
-  clear = one_of("action", action, {"show", "clear"}) == "clear" || clear;
+  clear = action == "clear" || clear;
 
   const CacheSettings settings = CacheSettings::from_environment();
   const DiskCache cache(settings, DiskCache::Missing::leave);

@@ -12,7 +12,6 @@
 #include "driver/options.h"
 #include "lang/language.h"
 #include "support/error.h"
-#include "support/text.h"
 
 namespace tenon::cli {
 namespace {
@@ -47,11 +46,6 @@ Check amount(double least, double most, const char* wanted) {
   };
 }
 
-Check among(const std::vector<std::string>& choices) {
-  return
-      [=](const std::string& option, const std::string& text) { return one_of("choice of " + option, text, choices); };
-}
-
 std::string assignment(const std::string& option, const std::string& text) {
   if (text.find('=') == std::string::npos || text[0] == '=') misuse("{} takes CONST=VALUE, but got '{}'", option, text);
   return text;
@@ -68,7 +62,7 @@ std::vector<std::string> read_options(Parser& parser) {
     });
   };
   const auto add_choice = [&](const char* name, const std::string& help, const std::vector<std::string>& choices) {
-    add({name, "NAME", help + join(choices, ", ")}, among(choices));
+    add(choice({name, "NAME", help}, fmt::format("choice of {}", name), choices));
   };
   std::string model;
   bool no_cache = false;
@@ -83,17 +77,17 @@ std::vector<std::string> read_options(Parser& parser) {
   add({"--seed", "N", "Makes the choices repeatable"}, whole(0, UINT64_MAX));
   add({"--max-tokens", "N", "The most tokens in an answer"}, whole(0, INT64_MAX));
   add({"--context", "N", "The most tokens in all; by default, the model's own limit"}, whole(1, INT32_MAX));
-  add_choice("--kv-cache", "How keys and values are stored: ", lang::cache_type_names());
+  add_choice("--kv-cache", "How keys and values are stored", lang::cache_type_names());
   add({"--weights", "FILE", "The parameters of a program"});
   add({"--graph", "NAME", "The graph to take from a program that has several"});
   add({"--set", "CONST=VALUE", "Another value for a constant of the model's program"}, assignment);
   add({"--threads", "N", "Threads to use; by default, as many as the process may run"}, whole(0, INT32_MAX));
-  add_choice("--quantize", "How the matrices of products are stored: ", quantization_names());
-  add_choice("--precision", "The operands of products: ", precision_names());
-  add_choice("--backend", "One of ", backend_names());
-  add_choice("--target", "One of ", target_names());
-  add_choice("--disable-pass", "Skip one of ", pass_names());
-  add_choice("--parallel", "How the ranks of mpirun divide the model: ", dist::parallel_names());
+  add_choice("--quantize", "How the matrices of products are stored", quantization_names());
+  add_choice("--precision", "The operands of products", precision_names());
+  add_choice("--backend", "What runs the model", backend_names());
+  add_choice("--target", "The instruction set", target_names());
+  add_choice("--disable-pass", "Skip a pass", pass_names());
+  add_choice("--parallel", "How the ranks of mpirun divide the model", dist::parallel_names());
   add({"--memory", "SIZE", "The most that a rank may need for weights, cache and arena, such as 8GB"},
       [](const std::string& option, const std::string& text) { return std::to_string(byte_amount(option, text)); });
   parser.flag("--no-cache", "Neither read nor write the disk cache of kernels", no_cache);

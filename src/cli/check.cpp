@@ -93,9 +93,8 @@ std::string program_text(const lang::ProgramSummary& program, const ModelArgumen
   arguments.check_dims(inputs);
   std::vector<std::string> parts;
   Table meta("<<");
-  meta.add_line("meta:");
   for (const auto& [key, value] : program.meta) meta.add({key, value});
-  if (!program.meta.empty()) parts.push_back(meta.text());
+  if (!program.meta.empty()) parts.push_back("meta:\n" + meta.text());
   for (const lang::GraphSummary& graph : program.graphs)
     parts.push_back(graph_text(graph, arguments.dims, lists_parameters));
   if (program.graphs.empty()) parts.emplace_back("a module without a graph\n");

@@ -5,6 +5,13 @@
 
 namespace tenon::cli {
 
+struct Command {
+  const char* name;
+  const char* summary;
+  void (*perform)(Parser&);
+  const char* examples;  ///< Lines for its help, each as it would be typed.
+};
+
 void run_command(Parser& parser);
 void check_command(Parser& parser);
 void plan_command(Parser& parser);
@@ -20,5 +27,6 @@ void fmt_command(Parser& parser);
 void repl_command(Parser& parser);
 void doctor_command(Parser& parser);
 void cache_command(Parser& parser);
+void completion_command(Parser& parser);
 
 }  // namespace tenon::cli

@@ -4,7 +4,6 @@
 #include "cli/model_arguments.h"
 #include "cli/train_arguments.h"
 #include "driver/scripts.h"
-#include "support/text.h"
 
 namespace tenon::cli {
 namespace {
@@ -44,7 +43,7 @@ void emit_command(Parser& parser) {
   TrainArguments training;
   Format chosen = kFormats[0];
   std::string output;
-  parser.add({"FORMAT", "", "One of " + join(kFormats, ", ", [](const Format& format) { return format.name; })},
+  parser.add(choice({"FORMAT", "", "What to write"}, "format", row_names(kFormats)),
              [&](const std::string& text) { chosen = row_named("format", text, kFormats); });
   parser.add({"-o,--output", "FILE", "Write to a file instead of standard output"}, output);
   arguments.declare_model(parser, "Compile for this size alone");

@@ -5,6 +5,7 @@
 #include <new>
 
 #include "cli/commands.h"
+#include "cli/completion.h"
 #include "cli/console.h"
 #include "lang/language.h"
 #include "support/display.h"
@@ -18,28 +19,34 @@ constexpr int kSuccess = 0;
 constexpr int kFailure = 1;
 constexpr int kWrongUsage = 2;
 
-struct Command {
-  const char* name;
-  const char* summary;
-  void (*perform)(Parser&);
-};
-
 constexpr Command kCommands[] = {
-    {"run", "Compile a model and run it", run_command},
-    {"check", "Check a model without compiling it, and show its signature", check_command},
-    {"plan", "Show the kernels, fusion and memory that a model compiles to", plan_command},
-    {"bench", "Measure a model's compile time, latency and memory", bench_command},
-    {"compare", "Name the first node whose compiled value is not the interpreter's", compare_command},
-    {"pack", "Put a model and all that it reads into one portable file", pack_command},
-    {"build", "Make a library or a program that needs only the C library", build_command},
-    {"train", "Train a program by its 'train' block", train_command},
-    {"chat", "Generate text with a language model", chat_command},
-    {"expr", "Apply a formula to arrays", expr_command},
-    {"emit", "Show a model at one stage of compilation", emit_command},
-    {"fmt", "Rewrite source files in the standard layout", fmt_command},
-    {"repl", "Evaluate the language line by line", repl_command},
-    {"doctor", "Check the installation, and say how to get what is missing", doctor_command},
-    {"cache", "Show or clear the cache of compiled kernels", cache_command},
+    {"run", "Compile a model and run it", run_command,
+     "tenon run model.onnx --dim sequence_length=128\n"
+     "tenon run model.onnx -i inputs.npz -o outputs.npz"},
+    {"check", "Check a model without compiling it, and show its signature", check_command,
+     "tenon check model.tn --parameters"},
+    {"plan", "Show the kernels, fusion and memory that a model compiles to", plan_command,
+     "tenon plan model.onnx --dim batch_size=1 --dim sequence_length=128"},
+    {"bench", "Measure a model's compile time, latency and memory", bench_command,
+     "tenon bench model.onnx -i inputs.npz --profile"},
+    {"compare", "Name the first node whose compiled value is not the interpreter's", compare_command,
+     "tenon compare model.onnx -i inputs.npz"},
+    {"pack", "Put a model and all that it reads into one portable file", pack_command,
+     "tenon pack model.tn --weights model.safetensors -o model.tnpack"},
+    {"build", "Make a library or a program that needs only the C library", build_command,
+     "tenon build model.onnx -o out/libmodel.so"},
+    {"train", "Train a program by its 'train' block", train_command,
+     "tenon train model.tn --data data.npz --validation 0.2 -o weights.safetensors"},
+    {"chat", "Generate text with a language model", chat_command,
+     "tenon chat model.gguf -p 'Why is the sky blue?' --max-tokens 100"},
+    {"expr", "Apply a formula to arrays", expr_command, "tenon expr 'x * sigmoid(1.702 * x)' -i x=x.npy -o y.npy"},
+    {"emit", "Show a model at one stage of compilation", emit_command, "tenon emit svg model.onnx -o model.svg"},
+    {"fmt", "Rewrite source files in the standard layout", fmt_command, "tenon fmt --check model.tn"},
+    {"repl", "Evaluate the language line by line", repl_command, "echo 'softmax([1.0, 2.0, 3.0])' | tenon repl"},
+    {"doctor", "Check the installation, and say how to get what is missing", doctor_command, "tenon doctor"},
+    {"cache", "Show or clear the cache of compiled kernels", cache_command, "tenon cache clear"},
+    {"completion", "Write the script with which a shell completes this command", completion_command,
+     "eval \"$(tenon completion bash)\""},
 };
 
 std::string overview() {
@@ -48,19 +55,26 @@ std::string overview() {
   return fmt::format(
       "Tenon compiles tensor models to native code.\n"
       "Usage: tenon COMMAND [OPTIONS]\n\nCommands:\n{}\n"
-      "'tenon COMMAND --help' lists a command's options, and 'tenon --version' shows the version.\n",
+      "'tenon COMMAND --help' has a command's options and an example, and 'tenon --version' shows the version.\n",
       table.text());
+}
+
+std::string examples_of(const Command& command) {
+  std::string text = "Example:\n  ";
+  for (const char letter : std::string_view(command.examples)) text += letter == '\n' ? "\n  " : std::string(1, letter);
+  return text;
 }
 
 /// Sets `help` to the command line that explains the usage, as soon as the command is known.
 void dispatch(std::span<const char* const> arguments, std::string& help) {
   const std::string first = arguments[0];
   if (first == "--version") return print("tenon " TENON_VERSION "\n");
+  if (first == "__complete") return print(candidates(kCommands, arguments.subspan(1)));
   if (first == "help" && arguments.size() > 1) return dispatch(std::array{arguments[1], "--help"}, help);
   if (first == "--help" || first == "-h" || first == "help") return print(overview());
   const Command& command = row_named("command", first, kCommands);
   help = fmt::format("tenon {} --help", command.name);
-  Parser parser(command.name, command.summary, arguments.subspan(1));
+  Parser parser(command.name, command.summary, arguments.subspan(1), examples_of(command));
   command.perform(parser);
 }
 

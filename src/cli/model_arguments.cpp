@@ -40,9 +40,8 @@ void ModelArguments::declare_source(Parser& parser) {
                if (equals == std::string::npos || equals == 0) misuse("--set takes CONST=VALUE, but got '{}'", text);
                program.constants[text.substr(0, equals)] = text.substr(equals + 1);
              });
-  parser.add(
-      {"--kv-cache", "TYPE", "How caches are stored: " + join(lang::cache_type_names(), ", ")},
-      [this](const std::string& text) { program.kv_cache = one_of("type of cache", text, lang::cache_type_names()); });
+  parser.add(choice({"--kv-cache", "TYPE", "How caches are stored"}, "type of cache", lang::cache_type_names()),
+             program.kv_cache);
   declare_seed(parser);
   declare_plugins(parser);
 }
@@ -62,22 +61,19 @@ void ModelArguments::declare_seed(Parser& parser) {
 void ModelArguments::declare_compilation(Parser& parser) {
   parser.add({"--threads", "N", "Threads to use; by default, as many as the process may run"},
              [this](const std::string& text) { options.threads = whole_number("--threads", text, 0, kMaxThreads); });
-  parser.add({"--backend", "NAME", "One of " + join(backend_names(), ", ")},
-             [this](const std::string& text) { options.backend = one_of("back end", text, backend_names()); });
-  parser.add({"--target", "NAME", "One of " + join(target_names(), ", ")},
-             [this](const std::string& text) { options.target = one_of("target", text, target_names()); });
-  parser.add({"--precision", "NAME", "The operands of products and convolutions: " + join(precision_names(), ", ")},
-             [this](const std::string& text) { options.precision = one_of("precision", text, precision_names()); });
+  parser.add(choice({"--backend", "NAME", "What runs the model"}, "back end", backend_names()), options.backend);
+  parser.add(choice({"--target", "NAME", "The instruction set"}, "target", target_names()), options.target);
+  parser.add(
+      choice({"--precision", "NAME", "The operands of products and convolutions"}, "precision", precision_names()),
+      options.precision);
   parser.flag("--no-cache", "Neither read nor write the cache of compiled kernels", options.no_cache);
   parser.add(
-      {"--quantize", "TYPE", "Store the matrices of products as one of " + join(quantization_names(), ", ")},
-      [this](const std::string& text) { options.quantize = one_of("quantisation", text, quantization_names()); });
+      choice({"--quantize", "TYPE", "How the matrices of products are stored"}, "quantisation", quantization_names()),
+      options.quantize);
   parser.flag("--no-fallback", "Fail rather than leave any node to the interpreter", options.no_fallback);
-  parser.add({"--disable-pass", "NAME", "Skip one of " + join(pass_names(), ", ")}, [this](const std::string& text) {
-    options.disabled_passes.push_back(one_of("pass", text, pass_names()));
-  });
-  parser.add({"--dump-after", "NAME", "Show the graph after that pass, on standard error"},
-             [this](const std::string& text) { options.dump_after.push_back(one_of("pass", text, pass_names())); });
+  parser.add(choice({"--disable-pass", "NAME", "Skip a pass"}, "pass", pass_names()), options.disabled_passes);
+  parser.add(choice({"--dump-after", "NAME", "Show the graph after a pass, on standard error"}, "pass", pass_names()),
+             options.dump_after);
   options.dump = [](const std::string& pass, const std::string& text) {
     note(fmt::format("# after {}\n{}", pass, text));
   };

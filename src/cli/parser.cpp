@@ -12,10 +12,18 @@
 
 namespace tenon::cli {
 
+Option choice(Option option, std::string noun, std::vector<std::string> choices) {
+  option.noun = std::move(noun);
+  option.choices = std::move(choices);
+  return option;
+}
+
 struct Parser::State {
   CLI::App app;
   std::vector<std::string> reversed_arguments;  ///< The order in which CLI11 takes them.
+  std::vector<Option> options = {{"-h,--help", "", "Show this help"}};
   bool has_dashed_argument = false;
+  bool only_declares = false;
 
   /// Moves the positional argument to the end, after "--", if it would be taken for an option.
   void shield_dashed_argument() {
@@ -35,15 +43,29 @@ struct Parser::State {
   }
 };
 
-Parser::Parser(const std::string& command, const std::string& summary, std::span<const char* const> arguments)
+Parser::Parser(const std::string& command, const std::string& summary, std::span<const char* const> arguments,
+               const std::string& footer)
     : state_(new State{CLI::App(summary, "tenon " + command), {arguments.rbegin(), arguments.rend()}}) {
-  state_->app.set_help_flag("-h,--help", "Show this help");
+  state_->app.set_help_flag(state_->options[0].names, state_->options[0].help);
+  state_->app.footer(footer);
   state_->app.get_formatter()->label("REQUIRED", "");
 }
 
 Parser::~Parser() = default;
 
+std::vector<Option> Parser::options_of(void (*command)(Parser&)) {
+  Parser parser("", "", {});
+  parser.state_->only_declares = true;
+  try {
+    command(parser);
+  } catch (const HelpShown&) {
+    return std::move(parser.state_->options);
+  }
+  throw std::logic_error("a command did not parse its arguments");
+}
+
 void Parser::flag(const std::string& names, const std::string& help, bool& given) {
+  state_->options.push_back({names, "", help});
   state_->app.add_flag_callback(names, [&given] { given = true; }, help);
 }
 
@@ -57,14 +79,16 @@ void Parser::add(const Option& option, std::vector<std::string>& values) {
 }
 
 void Parser::add(const Option& option, std::function<void(const std::string&)> take) {
-  const CLI::callback_t take_all = [names = option.names, take = std::move(take)](const CLI::results_t& values) {
+  state_->options.push_back(option);
+  const CLI::callback_t take_all = [option, take = std::move(take)](const CLI::results_t& values) {
     for (const std::string& value : values) {
-      if (value.empty()) misuse("the value of {} is empty", names);
-      take(value);
+      if (value.empty()) misuse("the value of {} is empty", option.names);
+      take(option.choices.empty() ? value : one_of(option.noun, value, option.choices));
     }
     return true;
   };
-  CLI::Option* added = state_->app.add_option(option.names, take_all, option.help)->type_name(option.value);
+  const std::string help = option.choices.empty() ? option.help : option.help + ": " + join(option.choices, ", ");
+  CLI::Option* added = state_->app.add_option(option.names, take_all, help)->type_name(option.value);
   if (option.names.starts_with('-')) {
     added->take_all();
   } else {
@@ -74,6 +98,7 @@ void Parser::add(const Option& option, std::function<void(const std::string&)> t
 }
 
 void Parser::parse() {
+  if (state_->only_declares) throw HelpShown{};
   if (state_->has_dashed_argument) state_->shield_dashed_argument();
   try {
     state_->app.parse(state_->reversed_arguments);

@@ -34,16 +34,25 @@ struct Option {
   std::string names;  ///< Such as "-o,--output". A name without a dash is that of a positional argument.
   std::string value;  ///< What stands for the value, such as "FILE".
   std::string help;
-  bool optional = false;  ///< Whether a positional argument may be left out.
-  bool dashed = false;    ///< Whether a positional argument may start with one dash, as a formula may.
+  bool optional = false;             ///< Whether a positional argument may be left out.
+  bool dashed = false;               ///< Whether a positional argument may start with one dash, as a formula may.
+  std::vector<std::string> choices;  ///< The only values that it takes, if `choice` has made it.
+  std::string noun;                  ///< What those are, for an error.
 };
+
+/// `option`, taking only `choices`, in any letter case. The help lists them and a shell completes them.
+Option choice(Option option, std::string noun, std::vector<std::string> choices);
 
 /// A command declares its options, each with the variable that it sets, then calls `parse`.
 class Parser {
  public:
-  /// A parser for `arguments`, which follow `command` on the command line.
-  Parser(const std::string& command, const std::string& summary, std::span<const char* const> arguments);
+  /// A parser for `arguments`, which follow `command` on the command line. Its help ends with `footer`.
+  Parser(const std::string& command, const std::string& summary, std::span<const char* const> arguments,
+         const std::string& footer = "");
   ~Parser();
+
+  /// The options that `command` declares. It is stopped before it does any work.
+  static std::vector<Option> options_of(void (*command)(Parser&));
 
   /// An option without a value.
   void flag(const std::string& names, const std::string& help, bool& given);
@@ -69,11 +78,18 @@ uint64_t whole_number(std::string_view option, std::string_view text, uint64_t l
 /// they are.
 std::string one_of(std::string_view noun, const std::string& text, const std::vector<std::string>& choices);
 
+/// The `name` of each row of `table`.
+template <typename Row, size_t kRows>
+std::vector<std::string> row_names(const Row (&table)[kRows]) {
+  std::vector<std::string> names;
+  for (const Row& row : table) names.emplace_back(row.name);
+  return names;
+}
+
 /// The row of `table` whose `name` is the one that `text` spells, as for `one_of`.
 template <typename Row, size_t kRows>
 const Row& row_named(std::string_view noun, const std::string& text, const Row (&table)[kRows]) {
-  std::vector<std::string> names;
-  for (const Row& row : table) names.emplace_back(row.name);
+  const std::vector<std::string> names = row_names(table);
   return table[std::ranges::find(names, one_of(noun, text, names)) - names.begin()];
 }
 

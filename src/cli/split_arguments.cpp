@@ -5,8 +5,6 @@
 #include <cmath>
 #include <optional>
 
-#include "support/text.h"
-
 namespace tenon::cli {
 namespace {
 
@@ -59,8 +57,8 @@ int64_t byte_amount(std::string_view option, const std::string& text) {
 }
 
 void declare_split(Parser& parser, dist::SplitOptions& options) {
-  parser.add({"--parallel", "SPLIT", "How ranks divide the model: " + join(dist::parallel_names(), ", ")},
-             [&](const std::string& text) { options.parallel = one_of("split", text, dist::parallel_names()); });
+  parser.add(choice({"--parallel", "SPLIT", "How ranks divide the model"}, "split", dist::parallel_names()),
+             options.parallel);
   parser.add({"--memory", "SIZE", "The most that a rank may need for weights, state and arena, such as 8GB"},
              [&](const std::string& text) { options.memory = byte_amount("--memory", text); });
   parser.add(

@@ -63,8 +63,9 @@ void train_command(Parser& parser) {
              });
   model.declare_model(parser, "Compile for this size alone");
   model.declare_compilation(parser);
-  parser.add({"--parallel", "SPLIT", "Whether the ranks of mpirun share each batch: data, as is the default, or none"},
-             [&](const std::string& text) { parallel = one_of("split", text, dist::parallel_names()); });
+  parser.add(choice({"--parallel", "SPLIT", "How the ranks of mpirun share the work; only the batch can be split"},
+                    "split", dist::parallel_names()),
+             parallel);
   parser.parse();
 
   if (training.data.empty()) misuse("say what to learn from, as in --data FILE.npz");

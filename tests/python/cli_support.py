@@ -1,5 +1,6 @@
 """What the tests of the command line share: running the executable, and small models."""
 
+import contextlib
 import subprocess
 
 import numpy as np
@@ -26,6 +27,20 @@ class Command:
         done = self(*arguments, status=status)
         assert done.stdout == ""
         return done.stderr
+
+
+@contextlib.contextmanager
+def installed(build, prefix):
+    """Installs, and afterwards puts back the list of files from any install of the developer's own."""
+    manifest = build / "install_manifest.txt"
+    before = manifest.read_bytes() if manifest.exists() else None
+    try:
+        Command("cmake")("--install", build, "--prefix", prefix)
+        yield
+    finally:
+        manifest.unlink(missing_ok=True)
+        if before is not None:
+            manifest.write_bytes(before)
 
 
 def port(name, dtype, shape):

@@ -9,6 +9,7 @@ import onnx
 import pytest
 from onnx import helper
 
+import manual
 from cli_support import dense_model, port, save_model
 
 EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
@@ -201,17 +202,16 @@ def test_an_infinity_or_a_guarded_nan_is_no_failure(cli):
     ]
 
 
-def saved_by_the_docs(root, feeds):
+def saved_by_the_docs(feeds):
     """Runs the recipe of the manual, which writes values.npz."""
-    recipe = re.search(r"```python\n(.*?)```", (root / "docs" / "compare.md").read_text(), re.DOTALL)[1]
     np.savez("inputs.npz", **feeds)
-    exec(recipe, {})
+    exec(manual.code("compare", "import numpy"), {})
     return dict(np.load("values.npz"))
 
 
-def test_against_another_runtime(cli, root):
+def test_against_another_runtime(cli):
     dense_model(3)
-    values = saved_by_the_docs(root, {"x": np.random.default_rng(1).standard_normal((5, 4), "f4")})
+    values = saved_by_the_docs({"x": np.random.default_rng(1).standard_normal((5, 4), "f4")})
     report = compare(cli, "model.onnx", "--against", "values.npz")
     assert {name: value["stored"] for name, value in by_name(report).items()} == {
         **dict.fromkeys(["sum0", "sum1", "sum2"], False),

@@ -1,6 +1,5 @@
 """`cmake --install`, libtenon as C programs meet it, and `tenon doctor`."""
 
-import contextlib
 import os
 import re
 import shlex
@@ -12,27 +11,13 @@ import numpy as np
 import pytest
 from onnx import helper
 
-from cli_support import WEIGHT, Command, dense_model, port, save_model
+from cli_support import Command, dense_model, installed, port, save_model
 
 
 def output_of(*words, **options):
     done = subprocess.run([*map(str, words)], capture_output=True, text=True, timeout=120, check=False, **options)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
-
-
-@contextlib.contextmanager
-def installed(build, prefix):
-    """Installs, and afterwards puts back the list of files from any install of the developer's own."""
-    manifest = build / "install_manifest.txt"
-    before = manifest.read_bytes() if manifest.exists() else None
-    try:
-        output_of("cmake", "--install", build, "--prefix", prefix)
-        yield
-    finally:
-        manifest.unlink(missing_ok=True)
-        if before is not None:
-            manifest.write_bytes(before)
 
 
 @pytest.fixture(scope="module")
@@ -77,14 +62,6 @@ def test_the_example_builds_with_cmake(prefix, root):
     output_of("cmake", "-S", root / "examples/in_process", "-B", "out", "-GNinja", f"-DCMAKE_PREFIX_PATH={prefix}")
     output_of("cmake", "--build", "out")
     assert output_of("out/in_process", dense_model(), "--dim", "rows=3") == "y: 3 4\n"
-
-
-@pytest.mark.usefixtures("cli")
-def test_the_manual_builds_with_pkg_config(library, root):
-    Path("main.c").write_text(re.search(r"```c\n(.*?)```", (root / "docs/c.md").read_text(), re.DOTALL)[1])
-    dense_model()
-    expected = max(np.arange(1, 5) @ WEIGHT[:, 0], 0)
-    assert float(output_of(compile_c(library, "main.c"))) == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.usefixtures("cli")

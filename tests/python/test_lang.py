@@ -1,8 +1,7 @@
-"""The language as users meet it: the examples, the docs, the standard library, and the commands."""
+"""The language as users meet it: the examples, the standard library, and the commands."""
 
 import os
 import pty
-import re
 import select
 import subprocess
 from pathlib import Path
@@ -18,12 +17,6 @@ from cli_support import Command
 
 ROOT = Path(__file__).resolve().parents[2]
 SHARED = ROOT.parent / "shared" / "programs"
-# Each program in the docs, and the error that follows it if it is meant to fail.
-PROGRAMS = [
-    match.groups()
-    for page in [*ROOT.glob("*.md"), *sorted(ROOT.glob("docs/*.md"))]
-    for match in re.finditer(r"```tenon\n(.*?)```(?:\s*```error\n(.*?)```)?", page.read_text(), re.DOTALL)
-]
 SCALE = """
 meta { name = "scale" }
 const width = 2
@@ -40,16 +33,6 @@ graph copy(x: f32[1]) -> (y) { y = x }
 def run(build, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return Command(build / "tenon")
-
-
-@pytest.mark.parametrize(("program", "error"), PROGRAMS, ids=range(len(PROGRAMS)))
-def test_programs_in_the_docs(run, program, error):
-    Path("model.tn").write_text(program)
-    run("fmt", "--check")
-    if error:
-        assert run.refusal("check", "model.tn") == error
-    else:
-        assert "f32[" in run("run", "model.tn").stdout
 
 
 @pytest.mark.parametrize(

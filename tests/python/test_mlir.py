@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from onnx import helper
 
+import manual
 import tenon
 from cli_support import WEIGHT, dense_model, pair_model, port, save_model
 
@@ -69,9 +70,7 @@ class Lowered:
 
     def __init__(self, cli, model, results):
         cli("emit", "mlir", model, "-o", "model.mlir")
-        manual = (ROOT / "docs" / "mlir.md").read_text()
-        commands = re.search(r"```sh\n(mlir-opt-22 .*?)```", manual, re.DOTALL)[1]
-        subprocess.run(["sh", "-ec", commands], check=True)
+        subprocess.run(["sh", "-ec", manual.code("mlir", "mlir-opt-22")], check=True)
         self.function = ctypes.CDLL(Path("libmodel.so").resolve())._mlir_ciface_main
         self.results = results
 
