@@ -76,9 +76,14 @@ void conv_rule(Backward& backward, Value y, Value g) {
     for (int space = 0; space < x.rank() - 2; ++space) {
       const Size span = (weights.size(2 + space) - 1) * convolution.dilations[space] + 1;
       const Size reached = (y.size(2 + space) - 1) * convolution.strides[space] + span;
-      convolution.after[space] = reached - convolution.before[space] - x.size(2 + space);
+      // Where a window fits in the padding alone, x may be empty, which a transposed convolution's result may not.
+      const bool may_be_empty = at_most(span, convolution.before[space] + convolution.after[space]) != Truth::no;
+      const Size size = may_be_empty ? max(x.size(2 + space), 1) : x.size(2 + space);
+      convolution.after[space] = reached - convolution.before[space] - size;
     }
-    return conv_transpose(g, backward.saved(weights), convolution);
+    Value gradient = conv_transpose(g, backward.saved(weights), convolution);
+    for (int axis = 2; axis < x.rank(); ++axis) gradient = slice(gradient, axis, {.count = x.size(axis)});
+    return gradient;
   });
 }
 

@@ -29,5 +29,24 @@ TEST(Reducer, LeavesJustTheNodeAtFault) {
   }
 }
 
+TEST(Reduced, GradientOfAConvolutionOverPaddingAlone) {
+  Graph graph;
+  const NodeId n0 = graph.add_input("x0", {DType::f32, {1, 0, 0, 1, 1477}});
+  const NodeId n1 = graph.add_input("x1", {DType::f32, {1, 0, 2, 1, 2}});
+  const NodeId n2 = graph.add({.op = Op::call,
+                               .type = {DType::f32, {1, 1, 1, 2, 1477}},
+                               .operands = {n0, n1},
+                               .composite = Composite::conv,
+                               .integers = {1, 2, 2, 1, 1, 1, 1},
+                               .sizes = {1, 1, 1, 1, 1, 0},
+                               .strict = true});
+  graph.add_output("y", n2);
+  EXPECT_EQ(
+      judge({graph,
+             {Trial{{cycled(DType::f32, {1, 0, 0, 1, 1477}, {0x0}), cycled(DType::f32, {1, 0, 2, 1, 2}, {0x0})}, {}}}})
+          .fault,
+      "");
+}
+
 }  // namespace
 }  // namespace tenon::test

@@ -194,7 +194,9 @@ bool Parser::accepts(std::string_view bytes) const {
     return true;
   } catch (const Error& error) {
     const std::string_view message = error.what();
-    if (message.empty() || message.find("out of memory:") != std::string_view::npos) throw;
+    // A message may quote its input.
+    const auto is_short = [](std::string_view text) { return text.find("out of memory") != std::string_view::npos; };
+    if (message.empty() || (is_short(message) && !is_short(bytes))) throw;
     return false;
   }
 }
