@@ -159,6 +159,7 @@ def home(plain_build, stand_ins, tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")  # The idle threads of NumPy and PyTorch would spin.
     monkeypatch.delenv("TENON_PYTHON", raising=False)
     return folder
 
