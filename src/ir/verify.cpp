@@ -75,7 +75,8 @@ class NodeVerifier {
     };
     for (size_t number = 0; number < node_.control->blocks.size(); ++number) {
       const Graph& block = node_.control->blocks[number];
-      verify(block);
+      // A body that never runs may read at its turn along an empty axis.
+      if (node_.op != Op::loop || at_most(node_.sizes[0], 0) != Truth::yes) verify(block);
       check(block.outputs().size() == results.size(), "its blocks give its results");
       const std::span<const NodeId> operands = block_operands(node_, number);
       for (size_t position = 0; position < operands.size(); ++position)

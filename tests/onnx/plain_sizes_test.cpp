@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include "ir/verify.h"
+#include "ops/control.h"
 #include "ops/elementwise.h"
 #include "ops/linear.h"
 #include "ops/movement.h"
@@ -35,6 +36,16 @@ class PlainSizes : public testing::Test {
 };
 
 TEST_F(PlainSizes, ABroadcastThatNothingDecidesStays) { EXPECT_EQ(shape_after(a + b), Shape{broadcast_size(n, m)}); }
+
+TEST_F(PlainSizes, RequirementsThatContradictEachOtherDecideNothing) {
+  EXPECT_EQ(shape_after(concat({with_size(a, 0, 2, ""), with_size(a, 0, 3, ""), a}, 0)), Shape{n + 5});
+}
+
+TEST_F(PlainSizes, ALoopMayRunOverAnAxisThatTurnsOutEmpty) {
+  graph.require({n, Relation::equal, 0});
+  const auto body = [&](const Size& turn, const Values&) { return Values{slice(a, 0, {turn, 1})}; };
+  EXPECT_EQ(shape_after(loop(graph, {n}, body)[0]), (Shape{0, 1}));
+}
 
 TEST_F(PlainSizes, ALaterProductDecidesABroadcast) {
   const Graph result = simplified(with_size(a + b, 0, n, "{0} is not {1}"));
