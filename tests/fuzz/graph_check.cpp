@@ -117,6 +117,15 @@ Sum weighed(std::span<const Tensor> outputs) {
   return sum;
 }
 
+/// A NaN spoils the gradients even if no output shows it, since zero times NaN is NaN.
+bool meets_nan(const Graph& graph, const std::vector<Tensor>& inputs) {
+  bool found = false;
+  interpret(graph, inputs, {}, [&](NodeId, std::span<const Tensor>, const SymbolValues&, Tensor& value) {
+    for (int64_t at = 0; at < value.count(); ++at) found |= std::isnan(value.at(at).to_double());
+  });
+  return found;
+}
+
 /// Holds the gradients in f64 to the difference quotients along one direction, unless those show a corner or a jump.
 std::string slope_fault(const Graph& narrow, const Trial& trial, Findings& findings) {
   const Graph graph = in_f64(narrow);
@@ -135,6 +144,7 @@ std::string slope_fault(const Graph& narrow, const Trial& trial, Findings& findi
   }
   const double tolerance = 1e-5 * (1 + std::abs(ahead)) + 1e-7 * here.scale;
   if (!std::isfinite(here.scale) || !(std::abs(ahead - behind) < tolerance)) return "";
+  if (std::isnan(along) && meets_nan(graph, inputs)) return "";
   findings.slopes = std::ssize(results) - static_cast<int64_t>(count);
   if (std::abs(along - ahead) < 10 * tolerance) return "";
   return fmt::format("a gradient is wrong: the slope is {}, but the difference quotient is {}", along, ahead);
