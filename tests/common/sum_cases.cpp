@@ -167,6 +167,11 @@ void add_layers(OperatorCases& cases, DType dtype, double tolerance) {
   add("layer_norm", [](Value x) { return layer_norm(x, 7); }, tensor(dtype, {2, 2}, {1001, 1007, 5, 5}),
       {-0.75, 0.75, 0, 0});
   add("rms_norm", [](Value x) { return rms_norm(x, 3.5); }, tensor(dtype, {2, 2}, {3, -4, 0, 0}), {0.75, -1, 0, 0});
+  cases.push_back({named("standardize", dtype),
+                   [](Values in) { return standardize(in[0], in[1], {0}, 7); },
+                   {tensor(dtype, {2, 2}, {1001, 5, 1007, 5}), tensor(dtype, {1, 2}, {2, 3})},
+                   tensor(dtype, {2, 2}, {-1.5, 0, 1.5, 0}),
+                   tolerance});
 }
 
 void add_attention(OperatorCases& cases, DType dtype, double tolerance) {
