@@ -204,7 +204,7 @@ class Pipeline {
 std::vector<std::string> pass_names() {
   std::vector<std::string> names = graph_pass_names();
   names.emplace(names.begin(), kClaim);
-names.emplace_back(kLiftScalars);
+  names.emplace_back(kLiftScalars);
   names.emplace_back(kFuse);
   names.emplace_back(kReuseMemory);
   names.emplace_back(kSpecialize);

@@ -120,7 +120,8 @@ class Sinker {
     return leads ? &graph_[*found] : nullptr;
   }
 
-  /// For a map of broadcasts, the transposition under one if the others repeat constants. Canonical form moves the rest.
+  /// For a map of broadcasts, the transposition under one if the others repeat constants. Canonical form moves the
+  /// rest.
   const Node* repeated_transposition(const Node& map) const {
     const Node* found = nullptr;
     for (const NodeId id : map.operands) {

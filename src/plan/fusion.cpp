@@ -212,8 +212,8 @@ class Fuser {
                        : groups_[use.group].nodes.size() < kLargestGroup;
   }
 
-  /// Whether a large transposition would share a loop with an input in another order, as the gradient of filters does in
-  /// an optimiser. Such a loop gathers, and a copy that turns blocks in registers is several times as fast.
+  /// Whether a large transposition would share a loop with an input in another order, as the gradient of filters does
+  /// in an optimiser. Such a loop gathers, and a copy that turns blocks in registers is several times as fast.
   bool meets_other_order(NodeId id) const {
     const Size count = product(graph_[id].shape());
     if (for_gpu_ || at_most(kLargeTransposition, count) != Truth::yes) return false;
@@ -241,7 +241,8 @@ class Fuser {
       const bool crosses_rows = node.op == Op::transpose && node.integers.back() != node.type.rank() - 1;
       const auto reads_again = [&](const Use& use) {
         const Node& anchor = graph_[groups_[use.group].anchor];
-        const bool any_order = use.any_order || (!for_gpu_ && reads_columns(graph_, anchor) && anchor.operands[0] == id);
+        const bool any_order =
+            use.any_order || (!for_gpu_ && reads_columns(graph_, anchor) && anchor.operands[0] == id);
         return (use.repeated || use.staged) && !any_order;
       };
       return !crosses_rows || (std::ranges::none_of(uses, reads_again) && !meets_other_order(id));

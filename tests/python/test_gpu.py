@@ -104,7 +104,8 @@ def test_resnets_layers(backend):
 
 
 def test_loops_branches_and_sizes_from_data(backend):
-    graph = """(float[n, 19] x, float[m] v, int64 turns) => (float[?, ?] a, float[?] b, float[?, ?, ?] all, int64[1, ?] y) {
+    graph = """(float[n, 19] x, float[m] v, int64 turns)
+            => (float[?, ?] a, float[?] b, float[?, ?, ?] all, int64[1, ?] y) {
         a, b, all = Loop(turns, , x, v) <body = body (int64 i, bool go, float[?, ?] s, float[?] p)
                 => (bool on, float[?, ?] next, float[?] longer, float[?, ?] old) {
             on = Identity(go)
