@@ -235,6 +235,8 @@ std::vector<Object> Expander::graph_results(const Declaration& graph) {
     const Span place = returns ? body.statements.back().focus : places.contains(name) ? places[name] : output.name.span;
     results[at] = guard(place, [&]() -> Object {
       const std::string subject = fmt::format("the output '{}'", name);
+      // Resolving takes the name for assigned if it is that of a size.
+      if (!returns && !places.contains(name) && diagnostics_.empty()) fail("{} is never assigned", subject);
       const Object value = output.type.valid() ? conform(output.type, results[at], subject, place) : results[at];
       if (value.is<Poison>()) return Poison();
       if (!natural_dtype(value)) fail("{} must be a tensor, but is {}", subject, describe(value));

@@ -21,6 +21,7 @@ MODELS = {
 PROGRAMS = {
     "an input is its own size": ("graph main(x: f32[x]) -> (y) {\ny = x\n}", "a size needs a name of its own"),
     "a size is a later input": ("graph main(x: f32[len(z)], z: f32[3]) -> (y) {\ny = x\n}", "only the inputs before"),
+    "an output is a size": ("graph main(x: f32[N]) -> (N) {\ny = x\n}", "the output 'N' is never assigned"),
     "endless repetition": ("graph main(x: f32[3]) -> (y) {\ny = repeat(2 ^ 62, sin, x)\n}", "10000000 steps"),
 }
 
