@@ -117,11 +117,14 @@ Sum weighed(std::span<const Tensor> outputs) {
   return sum;
 }
 
-/// A NaN spoils the gradients even if no output shows it, since zero times NaN is NaN.
-bool meets_nan(const Graph& graph, const std::vector<Tensor>& inputs) {
+/// Whether a value is NaN, which spoils gradients even if no output shows it, or is so large that it swallows a step.
+bool meets_extremes(const Graph& graph, const std::vector<Tensor>& inputs) {
   bool found = false;
   interpret(graph, inputs, {}, [&](NodeId, std::span<const Tensor>, const SymbolValues&, Tensor& value) {
-    for (int64_t at = 0; at < value.count(); ++at) found |= std::isnan(value.at(at).to_double());
+    for (int64_t at = 0; at < value.count(); ++at) {
+      const double size = std::abs(value.at(at).to_double());
+      found |= std::isnan(size) || (std::isfinite(size) && size > 1e30);
+    }
   });
   return found;
 }
@@ -144,9 +147,10 @@ std::string slope_fault(const Graph& narrow, const Trial& trial, Findings& findi
   }
   const double tolerance = 1e-5 * (1 + std::abs(ahead)) + 1e-7 * here.scale;
   if (!std::isfinite(here.scale) || !(std::abs(ahead - behind) < tolerance)) return "";
-  if (std::isnan(along) && meets_nan(graph, inputs)) return "";
+  const bool agrees = std::abs(along - ahead) < 10 * tolerance;
+  if (!agrees && meets_extremes(graph, inputs)) return "";
   findings.slopes = std::ssize(results) - static_cast<int64_t>(count);
-  if (std::abs(along - ahead) < 10 * tolerance) return "";
+  if (agrees) return "";
   return fmt::format("a gradient is wrong: the slope is {}, but the difference quotient is {}", along, ahead);
 }
 
