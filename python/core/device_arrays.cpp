@@ -28,7 +28,8 @@ bool is_dense(const Imported& array) {
 Imported import(nb::handle value, std::string_view input) {
   Imported array;
   try {
-    if (nb::try_cast(value.attr("__dlpack__")("stream"_a = kDefaultStream), array, false)) return array;
+    const nb::object capsule = value.attr("__dlpack__")("stream"_a = kDefaultStream);
+    if (nb::try_cast(capsule, array, false)) return array;
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
     fail("input '{}' cannot be read through DLPack: {}", input, nb::str(error.value()).c_str());

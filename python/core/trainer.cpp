@@ -59,7 +59,7 @@ class BoundTrainer {
 
   /// What `work` gives for the trainer, without the GIL and with other threads kept out.
   template <typename Work>
-  auto use(Work work) {
+  auto use(const Work& work) {
     const nb::gil_scoped_release released;
     const std::scoped_lock held(mutex_);
     return work(*trainer_);

@@ -36,7 +36,8 @@ std::vector<size_t> balance(const std::vector<double>& sums, const std::vector<d
   for (int stage = 0; stage < count; ++stage) {
     std::vector<double> next(places, std::numeric_limits<double>::infinity());
     for (size_t end = 1; end < places; ++end) {
-      for (size_t start = end; start-- > 0 && sums[end] - sums[start] < next[end];) {
+      for (size_t start = end; start-- > 0;) {
+        if (sums[end] - sums[start] >= next[end]) break;
         const double cost = std::max(worst[start], sums[end] - sums[start] + tolls[start] + tolls[end]);
         if (cost < next[end]) std::tie(next[end], previous[stage][end]) = std::pair(cost, start);
       }

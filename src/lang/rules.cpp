@@ -132,7 +132,7 @@ Object base_rate(const Rule& optimizer, Expander& expander) {
 Object rate_factor(const Rule& schedule, Expander& expander, Value step, int64_t steps) {
   std::map<std::string_view, Object> named;
   if (schedule.lacks("steps")) named["steps"] = Size(steps);
-  const Object factor = call_rule(schedule, expander, {Real{step}}, named, "schedule");
+  Object factor = call_rule(schedule, expander, {Real{step}}, named, "schedule");
   if (factor.is<Poison>()) return factor;
   const Value* tensor = factor.get<Value>();
   if (!factor.number() && !factor.is<Real>() && (tensor == nullptr || tensor->rank() != 0))

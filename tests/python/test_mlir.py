@@ -159,7 +159,9 @@ def test_what_mlir_cannot_do_is_a_fallback_or_an_error(cli):
     nodes = [helper.make_node("ReduceSum", ["x", "axes"], ["y"], keepdims=0)]
     save_model(nodes, [port("x", "f4", [2, 3]), port("axes", "i8", ["k"])], [port("y", "f4", None)])
     assert "it is compiled in part at run time" in cli.refusal("emit", "mlir", "model.onnx")
-    assert "only the cpu back end" in cli.refusal("build", dense_model(), "--backend", "mlir", "-o", "libm.so")
+    assert "only the cpu and cuda back ends" in cli.refusal(
+        "build", dense_model(), "--backend", "mlir", "-o", "libm.so"
+    )
 
 
 def test_without_the_tools_all_else_works(cli, tmp_path):

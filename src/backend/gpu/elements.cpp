@@ -65,7 +65,7 @@ Kernel flat_kernel(const Unit& unit, const Device& device, int lanes) {
     terms = std::max(terms, estimate(graph.operand(graph[id]).shape()[graph[id].axis()], 1024));
   int slices = 1;
   while (2 * slices * kFewestTerms <= terms && is_few(vectors * slices, device) &&
-         threads / slices > std::min<double>(kFewestColumns, estimate(vectors)))
+         threads > slices * std::min<double>(kFewestColumns, estimate(vectors)))
     slices *= 2;
   const int width = threads / slices;
   const bool is_light =

@@ -104,7 +104,7 @@ Ssa apply_to_integers(Writer& w, Function function, const Ssas& x, DType dtype) 
   }
   if (function == Function::shift_left || function == Function::shift_right) {
     const Ssa most = number(8 * size_of(dtype) - 1);
-    const Ssa shifted = w.apply(name, {x[0], w.apply("arith.minui", {x[1], most})});
+    Ssa shifted = w.apply(name, {x[0], w.apply("arith.minui", {x[1], most})});
     if (function == Function::shift_right && is_signed(dtype)) return shifted;
     return w.select(w.compare("ule", x[1], most), shifted, number(0));
   }

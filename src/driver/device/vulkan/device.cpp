@@ -2,7 +2,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 #include <mutex>
 
@@ -152,9 +151,9 @@ class Queue final : public runtime::Device {
       const runtime::DeviceLaunch& launch = batch.launches[number];
       const int64_t rows = (launch.blocks + kMostGroups - 1) / kMostGroups;
       context_.vkCmdBindPipeline(next_command(), VK_PIPELINE_BIND_POINT_COMPUTE,
-                                 std::bit_cast<VkPipeline>(launch.kernel));
+                                 reinterpret_cast<VkPipeline>(launch.kernel));
       context_.vkCmdPushConstants(commands_, layout_, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(VkDeviceAddress),
-                                  &addresses[number]);
+                                  static_cast<const void*>(&addresses[number]));
       context_.vkCmdDispatch(commands_, (launch.blocks + rows - 1) / rows, rows, 1);
     }
   }
@@ -223,13 +222,13 @@ runtime::Device Queue::functions() {
           [](Device* device, const runtime::DeviceCode* code, Message* message) {
             VkPipeline pipeline = VK_NULL_HANDLE;
             attempt(device, message, [&](const Queue& self) { pipeline = self.create_pipeline(*code); });
-            return std::bit_cast<runtime::DeviceKernel*>(pipeline);
+            return reinterpret_cast<runtime::DeviceKernel*>(pipeline);
           },
       .unload =
           [](Device* device, runtime::DeviceKernel* kernel) {
             attempt(device, nullptr, [&](Queue& self) {
               self.finish();
-              self.context_.vkDestroyPipeline(self.context_.device, std::bit_cast<VkPipeline>(kernel), nullptr);
+              self.context_.vkDestroyPipeline(self.context_.device, reinterpret_cast<VkPipeline>(kernel), nullptr);
             });
           },
       .launch = [](Device* device, const runtime::Batch* batch,
