@@ -151,7 +151,7 @@ class Queue final : public runtime::Device {
       const runtime::DeviceLaunch& launch = batch.launches[number];
       const int64_t rows = (launch.blocks + kMostGroups - 1) / kMostGroups;
       context_.vkCmdBindPipeline(next_command(), VK_PIPELINE_BIND_POINT_COMPUTE,
-                                 reinterpret_cast<VkPipeline>(launch.kernel));
+                                 reinterpret_cast<VkPipeline>(const_cast<runtime::DeviceKernel*>(launch.kernel)));
       context_.vkCmdPushConstants(commands_, layout_, VK_SHADER_STAGE_COMPUTE_BIT, 0, sizeof(VkDeviceAddress),
                                   static_cast<const void*>(&addresses[number]));
       context_.vkCmdDispatch(commands_, (launch.blocks + rows - 1) / rows, rows, 1);
