@@ -6,6 +6,7 @@
 #include "common/operator_cases.h"
 #include "driver/compiled.h"
 #include "driver/emulated.h"
+#include "ops/elementwise.h"
 #include "reference/interpreter.h"
 
 namespace tenon::test {
@@ -23,6 +24,23 @@ TEST_P(CompiledOperator, GivesTheTablesResult) {
 
 INSTANTIATE_TEST_SUITE_P(, CompiledOperator, testing::Range<size_t>(0, operator_cases().size()),
                          [](const auto& info) { return operator_cases()[info.param].name; });
+
+TEST(CompiledCasts, StoreALastNarrowElementInItsOwnWidth) {
+  for (const DType from : {DType::i16, DType::u32, DType::i64, DType::f32}) {
+    for (const int64_t count : {9, 17, 33, 65}) {
+      Graph graph;
+      const Value x = input(graph, "x", {from, {count}});
+      for (const DType to : {DType::i8, DType::u16, DType::i32})
+        graph.add_output(std::to_string(graph.size()), cast(x, to).id);
+      Tensor numbers = Tensor::allocate(from, {count});
+      for (int64_t position = 0; position < count; ++position) numbers.set(position, Scalar::of(from, position));
+      const std::vector<Tensor> inputs = {numbers};
+      const std::vector<Tensor> wanted = interpret(graph, inputs);
+      const std::vector<Tensor> got = run_in_order(Model(graph, checked_options()), inputs);
+      for (size_t which = 0; which < wanted.size(); ++which) EXPECT_EQ(bit_difference(got[which], wanted[which]), "");
+    }
+  }
+}
 
 class CompiledMaps : public testing::TestWithParam<DType> {};
 

@@ -112,6 +112,11 @@ class Emitter {
       }
       case Opcode::store: {
         Value* x = to_memory(operands[1], type);
+        // LLVM 22 makes this a scalar store itself, but forgets a truncation before it and writes too many bytes.
+        if (const std::optional<unsigned> lane = sole_lane(operands[2])) {
+          Value* element = ir_.CreateExtractElement(x, *lane);
+          return ir_.CreateAlignedStore(element, ir_.CreateConstGEP1_32(element->getType(), operands[0], *lane), align);
+        }
         return under_mask(
             operands[2], [&] { return ir_.CreateAlignedStore(x, operands[0], align); },
             [&] { return ir_.CreateMaskedStore(x, operands[0], align, operands[2]); });
@@ -147,6 +152,19 @@ class Emitter {
     llvm::PHINode* merged = ir_.CreatePHI(results[0]->getType(), ways.size());
     for (size_t way = 0; way < ways.size(); ++way) merged->addIncoming(results[way], ways[way]);
     return merged;
+  }
+
+  /// The one lane that is on, if the mask is such a constant.
+  static std::optional<unsigned> sole_lane(Value* mask) {
+    const auto* constant = llvm::dyn_cast_or_null<llvm::Constant>(mask);
+    const auto* type = constant != nullptr ? llvm::dyn_cast<llvm::FixedVectorType>(mask->getType()) : nullptr;
+    std::optional<unsigned> found;
+    for (unsigned lane = 0; type != nullptr && lane < type->getNumElements(); ++lane) {
+      if (constant->getAggregateElement(lane)->isNullValue()) continue;
+      if (found) return std::nullopt;
+      found = lane;
+    }
+    return found;
   }
 
   Value* gather(llvm::Type* type, Value* addresses, llvm::Align align, Value* mask) {
