@@ -29,6 +29,19 @@ TEST(Reducer, LeavesJustTheNodeAtFault) {
   }
 }
 
+TEST(Reduced, OuterProductInNarrowTiles) {
+  for (const int64_t side : {96, 153}) {
+    Graph graph;
+    const NodeId n0 = graph.add_input("x0", {DType::f32, {2, side, 1}});
+    const NodeId n1 = graph.add_input("x1", {DType::f32, {2, 1, side}});
+    graph.add_output("y", graph.add({.op = Op::contract, .type = {DType::f32, {2, side, side}}, .operands = {n0, n1}}));
+    const Trial trial{
+        {cycled(DType::f32, {2, side, 1}, {0x3f800000, 0x40000000}), cycled(DType::f32, {2, 1, side}, {0x40400000})},
+        {}};
+    EXPECT_EQ(judge({graph, {trial}}).fault, "");
+  }
+}
+
 TEST(Reduced, GradientOfAConvolutionOverPaddingAlone) {
   Graph graph;
   const NodeId n0 = graph.add_input("x0", {DType::f32, {1, 0, 0, 1, 1477}});

@@ -302,7 +302,10 @@ class ContractionGenerator {
       when(several_ - is_full,
            [&](const Size& zero) { multiply(first + zero, kShortTileRows, strip * tile_columns_, tile); });
       // A single row needs the widest tile to have enough sums to keep the multipliers busy.
-      when(1 - several_, [&](const Size& zero) { multiply(zero, 1, strip * kWidestTile, {.columns = kWidestTile}); });
+      // With a depth of 1 there is no loop to keep its loads from the panels inside, so their address needs the zero
+      // too.
+      when(1 - several_,
+           [&](const Size& zero) { multiply(zero, 1, (strip + zero) * kWidestTile, {.columns = kWidestTile}); });
       k_.for_each(height * max(is_last, 0), [&](const Size& row) { finish_row(first + row); });
     });
   }
