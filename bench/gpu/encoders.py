@@ -108,12 +108,12 @@ def measure(encoders: Sequence[Encoder], rounds: int, *, with_peers: bool, with_
         starts = {key: pool.submit(start, *key) for key, pool in pools.items()}
         errors = {key: started.result() for key, started in starts.items()}
         turns = [{key: pool.submit(take_turn).result() for key, pool in pools.items()} for _ in range(rounds)]
+        times = {key: statistics.median(turn[key] for turn in turns) for key in pools}
+        print(f"{f'bf16, {BATCH} x {LENGTH}':<12}", *(f"{each:>24}" for each in engines), "  speed-up" * with_peers)
+        for encoder in encoders:
+            cells = [f"{times[encoder, each] * 1e6:8.1f} us, error {errors[encoder, each]:.4f}" for each in engines]
+            best = [min(times[encoder, peer] for peer in PEERS)] if with_peers else []
+            print(f"{encoder.name:<12}", *cells, *(f"{time / times[encoder, 'tenon']:9.2f}" for time in best))
         for encoder in encoders if with_profile else []:
             print(f"{encoder.name}\n{pools[encoder, 'tenon'].submit(profile_text).result()}")
-    times = {key: statistics.median(turn[key] for turn in turns) for key in pools}
-    print(f"{f'bf16, {BATCH} x {LENGTH}':<12}", *(f"{engine:>24}" for engine in engines), "  speed-up" * with_peers)
-    for encoder in encoders:
-        cells = [f"{times[encoder, each] * 1e6:8.1f} us, error {errors[encoder, each]:.4f}" for each in engines]
-        best = [min(times[encoder, peer] for peer in PEERS)] if with_peers else []
-        print(f"{encoder.name:<12}", *cells, *(f"{time / times[encoder, 'tenon']:9.2f}" for time in best))
     return all(errors[encoder, "tenon"] < MOST_ERROR for encoder in encoders)

@@ -35,7 +35,7 @@ DOES(cuGraphDestroy, ) DOES(cuGraphAddDependencies_v2, ) DOES(cuCtxSynchronize, 
 DOES(cuModuleUnload, --modules) DOES(cuGraphExecDestroy, --instances) DOES(cuGraphLaunch, ++replayed)
 DOES(cuGraphExecKernelNodeSetParams_v2, ++updated)
 GIVES(cuDevicePrimaryCtxRetain, ) GIVES(cuModuleGetFunction, ) GIVES(cuGraphCreate, ) GIVES(cuGraphAddKernelNode_v2, )
-GIVES(cuModuleLoadData, ++modules) GIVES(cuGraphInstantiateWithFlags, ++built; ++instances)
+GIVES(cuGraphInstantiateWithFlags, ++built; ++instances)
 COPIES(cuMemcpyHtoD_v2) COPIES(cuMemcpyDtoH_v2) COPIES(cuMemcpyDtoD_v2)
 
 int cuGetErrorString(int status, const char** text) { *text = "it is only a fake"; return 0; }
@@ -47,6 +47,21 @@ int cuMemFree_v2(void* address) { free(address); --blocks; return 0; }
 
 int cuDeviceGetAttribute(int* value, int attribute) {
   *value = attribute == 16 ? 132 : attribute == 75 ? 9 : attribute == 97 ? 227 << 10 : 0;
+  return 0;
+}
+
+int cuDriverGetVersion(int* version) {
+  *version = getenv("FAKE_CUDA_VERSION") ? atoi(getenv("FAKE_CUDA_VERSION")) : 13000;
+  return 0;
+}
+
+// It takes all code to be from NVRTC 13.
+int cuModuleLoadData(void** module, const void* image) {
+  int version;
+  cuDriverGetVersion(&version);
+  if (version < 13000 || (size_t)image % 8 != 0) return 200;
+  *module = &built;
+  ++modules;
   return 0;
 }
 

@@ -22,6 +22,13 @@ COUNT = """graph count(x: f32[3]) -> (y: f32[3]) {
     y = total
 }"""
 
+# It fails to compile, with a text that tells whether it found its second library.
+FAKE_NVRTC = """#include <dlfcn.h>
+int nvrtcVersion(int* major, int* minor) { *major = MAJOR; *minor = 77; return 0; }
+int nvrtcCreateProgram() { return !dlopen(BUILTINS, RTLD_NOW) + 1; }
+const char* nvrtcGetErrorString(int status) { return status == 1 ? "with builtins" : "without builtins"; }
+"""
+
 
 @pytest.fixture(scope="module")
 def _nvrtc(build):
@@ -90,6 +97,28 @@ def test_without_nvrtc_the_message_says_how_to_get_it(cli):
     )
     assert "pip install nvidia-cuda-nvrtc" in done.stderr
     assert not Path("lib.a").exists()
+
+
+@pytest.mark.parametrize("major", [12, 13])
+def test_nvrtc_suits_the_driver_and_finds_its_builtins(fake, cli, major):
+    Path("chain.tn").write_text(CHAIN)
+    Path("nvrtc.c").write_text(FAKE_NVRTC)
+    Path("lib64").mkdir()
+    for each in [12, 13]:
+        builtins = f"libnvrtc-builtins.so.{each}.77"
+        for name in [f"libnvrtc.so.{each}", builtins]:
+            options = [f"-DMAJOR={each}", f'-DBUILTINS="{builtins}"', f"-Wl,-soname,{name}", "-o", f"lib64/{name}"]
+            subprocess.run(["cc", "-shared", "-fPIC", "nvrtc.c", *options], check=True)
+    environment = {**fake, "TENON_NVRTC": "", "CUDA_HOME": os.getcwd(), "FAKE_CUDA_VERSION": f"{major}040"}
+    message = cli("run", "chain.tn", "--backend", "cuda", status=1, env=environment).stderr
+    assert f"NVRTC {major}.77 could not compile a kernel: with builtins" in message
+
+
+def test_a_driver_that_is_older_than_the_code_says_so(fake, cli):
+    Path("chain.tn").write_text(CHAIN)
+    done = cli("run", "chain.tn", "--backend", "cuda", status=1, env={**fake, "FAKE_CUDA_VERSION": "12040"})
+    assert "could not load a kernel" in done.stderr
+    assert "the driver is for CUDA 12" in done.stderr
 
 
 @pytest.mark.parametrize(

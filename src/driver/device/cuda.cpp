@@ -2,11 +2,13 @@
 #include <dlfcn.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <filesystem>
 
 #include "driver/device/gpu.h"
 #include "runtime/cuda/cuda_device.h"
+#include "runtime/cuda/driver.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -61,6 +63,14 @@ GpuTarget find_cuda_target(const std::string& name) {
   fail("CUDA has no target '{}'; its targets are native, {}", name, join(cuda_target_names(), ", "));
 }
 
+/// The major versions of NVRTC, first the one whose code this machine's driver loads.
+std::array<int, 2> nvrtc_majors() {
+  runtime::CudaDriver driver;
+  runtime::Message ignored;
+  if (runtime::tenon_open_cuda_driver(&driver, &ignored) && runtime::tenon_cuda_major(&driver) == 12) return {12, 13};
+  return {13, 12};
+}
+
 /// Where NVRTC may be: where the user says, among the system's libraries, in a toolkit, or in pip's package.
 std::vector<std::string> nvrtc_paths() {
   if (const char* chosen = std::getenv("TENON_NVRTC"); chosen != nullptr && *chosen != '\0') return {chosen};
@@ -72,8 +82,9 @@ std::vector<std::string> nvrtc_paths() {
     folders.insert(folders.end(), {packages / "nvidia/cu13/lib", packages / "nvidia/cuda_nvrtc/lib"});
   }
   std::vector<std::string> paths;
-  for (const std::filesystem::path& folder : folders)
-    paths.insert(paths.end(), {folder / "libnvrtc.so.13", folder / "libnvrtc.so.12"});
+  for (const int major : nvrtc_majors()) {
+    for (const std::filesystem::path& folder : folders) paths.push_back(folder / fmt::format("libnvrtc.so.{}", major));
+  }
   return paths;
 }
 
@@ -88,6 +99,7 @@ class Nvrtc {
           "compiling for CUDA needs NVRTC, which was not found; run 'pip install nvidia-cuda-nvrtc', install the CUDA "
           "toolkit, or set TENON_NVRTC to the library's path");
     call("nvrtcVersion", &major_, &minor_);
+    open_builtins();
   }
 
   std::string version() const { return fmt::format("NVRTC {}.{}", major_, minor_); }
@@ -107,6 +119,14 @@ class Nvrtc {
 
  private:
   static constexpr const char* const* kNoList = nullptr;
+
+  /// NVRTC opens its second library by name alone, and in pip's package of 13.0 it does not look beside itself.
+  void open_builtins() const {
+    Dl_info own;
+    if (dladdr(dlsym(library_, "nvrtcVersion"), &own) == 0) return;
+    const std::string name = fmt::format("libnvrtc-builtins.so.{}.{}", major_, minor_);
+    dlopen(std::filesystem::path(own.dli_fname).replace_filename(name).c_str(), RTLD_NOW | RTLD_LOCAL);
+  }
 
   /// The arguments must have the types of the function's parameters.
   template <typename Result = int, typename... Arguments>

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <stdio.h>
+#include <string.h>
 
 static bool find_cuda_function(void* library, const char* symbol, void** function, Message* message) {
   *function = dlsym(library, symbol);
@@ -24,6 +25,12 @@ bool tenon_open_cuda_driver(CudaDriver* driver, Message* message) {
 #undef TENON_CUDA_FIND
 }
 
+int tenon_cuda_major(const CudaDriver* driver) {
+  int version = 0;
+  driver->get_version(&version);
+  return version / 1000;
+}
+
 bool tenon_cuda_succeeded(const CudaDriver* driver, int status, const char* what, Message* message) {
   if (status == 0) return true;
   const char* reason = NULL;
@@ -31,5 +38,10 @@ bool tenon_cuda_succeeded(const CudaDriver* driver, int status, const char* what
   message->failure = status == kCudaOutOfMemory ? kNoMemory : kDeviceFailed;
   snprintf(message->text, sizeof message->text, "CUDA could not %s: %s (error %d)", what,
            reason != NULL ? reason : "unknown error", status);
+  if (status != kCudaInvalidImage && status != kCudaNoBinary) return false;
+  const size_t length = strlen(message->text);
+  snprintf(message->text + length, sizeof message->text - length,
+           "; the driver is for CUDA %d, so if a later NVRTC made the code, update the driver or set TENON_NVRTC",
+           tenon_cuda_major(driver));
   return false;
 }

@@ -7,7 +7,7 @@
 
 TENON_RUNTIME_BEGIN
 
-enum { kCudaOutOfMemory = 2 };
+enum { kCudaOutOfMemory = 2, kCudaInvalidImage = 200, kCudaNoBinary = 209 };
 enum { kCudaProcessors = 16, kCudaMajor = 75, kCudaMinor = 76, kCudaMostSharedBytes = 97 };  // CUdevice_attribute
 enum { kCudaMostDynamicSharedBytes = 8 };                                                    // CUfunction_attribute
 
@@ -35,6 +35,7 @@ enum { kCudaProgrammatic = 1 };  // A port and a type.
 /// Each function's field, its symbol and its parameters. Handles and the device's addresses are `void*`.
 #define TENON_CUDA_FUNCTIONS(F)                                                                                        \
   F(error_text, cuGetErrorString, int, const char**)                                                                   \
+  F(get_version, cuDriverGetVersion, int*)                                                                             \
   F(initialize, cuInit, unsigned)                                                                                      \
   F(get_device, cuDeviceGet, int*, int)                                                                                \
   F(get_name, cuDeviceGetName, char*, int, int)                                                                        \
@@ -75,6 +76,8 @@ typedef struct {
 
 /// Opens the driver's library and finds its functions, or says what is missing.
 TENON_RUNTIME bool tenon_open_cuda_driver(CudaDriver* driver, Message* message);
+/// The major version of CUDA that the driver is for. It loads no code from a later one.
+TENON_RUNTIME int tenon_cuda_major(const CudaDriver* driver);
 /// Whether the driver's `status` is success. If not, `message` says that CUDA could not do `what`, and why.
 TENON_RUNTIME bool tenon_cuda_succeeded(const CudaDriver* driver, int status, const char* what, Message* message);
 
