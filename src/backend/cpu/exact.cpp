@@ -1,6 +1,7 @@
 // The generator for products of f32 rows with weights in strips. A task computes a block of rows and multiplies it by
 // some bands, each two strips wide. One row unpacks the weights in registers; several unpack a chunk of a band once,
-// for the contraction's own tiles. Both add up as the contraction does, so the bits are those of an f32 copy's product.
+// for the contraction's own tiles, which read plain f32 where it lies. Both add up as the contraction does, so the bits
+// are those of an f32 copy's product.
 #include <algorithm>
 
 #include "backend/cpu/exact_reader.h"
@@ -57,7 +58,8 @@ class ExactGenerator {
 
     staged_ = k_.scratch(DType::f32, block_rows_ * staged_stride());
     sums_ = k_.scratch(DType::f32, std::ssize(matrices_) * block_rows_ * kBandWidth);
-    if (rows != 1) panels_ = k_.scratch(DType::f32, kBandWidth / kPanelWidth * panel_stride());
+    if (rows != 1 && !std::ranges::all_of(matrices_, &ExactReader::is_plain))
+      panels_ = k_.scratch(DType::f32, kBandWidth / kPanelWidth * panel_stride());
     for_each_task(k_, unit_, {blocks, parts}, lanes_, [&](const Position& task) {
       rows_ = rows == 1 ? Span{1} : piece_of(rows, block_rows_, task[0]);
       if (!rows_.length.constant()) rows_.length = k_.index(k_.value(rows_.length - 1), block_rows_) + 1;
@@ -106,7 +108,7 @@ class ExactGenerator {
 
   void multiply_chunk(size_t matrix, const Size& chunk) {
     chunk_ = piece_of(groups_, kChunkGroups, chunk);
-    when(several_, [&] { unpack_chunk(matrix); });
+    if (!matrices_[matrix].is_plain()) when(several_, [&] { unpack_chunk(matrix); });
     k_.for_each(tiles_, [&](const Size& tile) {
       const Size first = tile * kTileRows;
       const bool is_last_matrix = matrix + 1 == matrices_.size();
@@ -210,17 +212,29 @@ class ExactGenerator {
     }
   }
 
+  /// Where a tile finds the chunk's weights, from a column of the band on.
+  TileOperands weights_of_tile(const ExactReader& matrix, const Size& column) {
+    if (!matrix.is_plain())
+      return {.panels = k_.advance(panels_, floor_div(column, kPanelWidth) * panel_stride()),
+              .panel_stride = panel_stride()};
+    const bool has_whole_bands = mod(ceil_div(columns_, kStripWidth), 2) == 0;
+    const Size to_second = has_whole_bands ? 1 : k_.index(k_.value(strip_of(1) - strip_of(0)), 2);
+    const RunPlace place{strip_of(floor_div(column, kStripWidth)), chunk_.start, 0};
+    return {.panels = matrix.float_address(place, 0, mod(column, kStripWidth)),
+            .panel_stride = to_second * depth_ * kStripWidth,
+            .panel_width = kStripWidth};
+  }
+
   /// The tiles across the band. Between them, all the tiles ask for the weights that lie a chunk ahead.
   void multiply_tiles(size_t matrix, const Size& tile) {
     const int64_t across_band = kBandWidth / tile_columns_;
     k_.for_each(across_band, [&](const Size& across) {
-      TileOperands operands{.panels = k_.advance(panels_, across * (tile_columns_ / kPanelWidth) * panel_stride()),
-                            .panel_stride = panel_stride(),
-                            .columns = tile_columns_,
-                            .lanes = lanes_,
-                            .depth = kGroupSize,
-                            .runs = chunk_.length,
-                            .unroll = 2};
+      TileOperands operands = weights_of_tile(matrices_[matrix], across * tile_columns_);
+      operands.columns = tile_columns_;
+      operands.lanes = lanes_;
+      operands.depth = kGroupSize;
+      operands.runs = chunk_.length;
+      operands.unroll = 4;
       operands.run_offset = [&](const Size& run) {
         const Size ahead = k_.index(k_.value(chunk_.start + run), groups_) + std::min(groups_, kChunkGroups);
         prefetch(matrix, band_, ahead, {tile * across_band + across, tiles_ * across_band});

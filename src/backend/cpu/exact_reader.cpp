@@ -67,11 +67,16 @@ void ExactReader::prefetch_pair(const Size& strip, const Size& group, const Shar
   }
 }
 
-Reg ExactReader::floats(const RunPlace& place, int step, int column) const {
+Reg ExactReader::float_address(const RunPlace& place, int step, const Size& column) const {
   const DType dtype = codes_.type.dtype;
   const Size depth = (place.strip * groups_ + place.group) * kGroupSize + place.run * kRunSteps + step;
   const Reg start = k_.reinterpret(k_.buffer(codes_.axis()), is_small(dtype) ? DType::i8 : dtype);
-  const Reg stored = k_.load(k_.advance(start, depth * kStripWidth + column), lanes_);
+  return k_.advance(start, depth * kStripWidth + column);
+}
+
+Reg ExactReader::floats(const RunPlace& place, int step, int column) const {
+  const DType dtype = codes_.type.dtype;
+  const Reg stored = k_.load(float_address(place, step, column), lanes_);
   return is_small(dtype) ? widen_byte_float(k_, stored, dtype) : k_.convert(Function::cast, stored, DType::f32);
 }
 

@@ -27,6 +27,10 @@ class ExactReader {
   ExactReader(kernel::Builder& k, const Graph& graph, const Node& node, const Target& target);
 
   int bits() const { return format_.bits; }
+  /// Whether the strips hold the weights themselves, as f32.
+  bool is_plain() const { return codes_.type.dtype == DType::f32 && format_.scale_factors == 0; }
+  /// Where a float lies in the strips.
+  kernel::Reg float_address(const RunPlace& place, int step, const Size& column) const;
   /// A vector of weights from `column` on, at one step of a run.
   kernel::Reg weights(const RunPlace& place, int step, int column) const;
 

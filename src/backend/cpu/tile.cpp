@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "backend/cpu/word_products.h"
-#include "ops/linear.h"
 
 namespace tenon::cpu {
 
@@ -16,10 +15,11 @@ namespace {
 Regs multiply_steps(Builder& k, const TileOperands& tile, const WordProduct& multiply, const Regs& rows,
                     const Size& turn, Regs carried) {
   Reg& panels = carried[rows.size() * tile.columns / tile.lanes];
+  const int64_t width = tile.panel_width;
   for (int part = 0; part < tile.unroll; ++part) {
     Regs right;
     for (int64_t column = 0; column < tile.columns; column += tile.lanes) {
-      const Size offset = column / kPanelWidth * tile.panel_stride + part * kPanelWidth + column % kPanelWidth;
+      const Size offset = column / width * tile.panel_stride + part * width + column % width;
       right.push_back(k.load(k.advance(panels, offset), tile.lanes));
     }
     Reg* sum = carried.data();
@@ -31,12 +31,12 @@ Regs multiply_steps(Builder& k, const TileOperands& tile, const WordProduct& mul
       }
     }
     if (!tile.prefetch.valid() || part % 2 != 0) continue;
-    for (int64_t panel = 0; panel < tile.columns / kPanelWidth; ++panel)
+    for (int64_t panel = 0; panel < tile.columns / width; ++panel)
       k.prefetch(k.advance(carried.back(), panel * tile.panel_stride));
     const Size stride = std::min(tile.unroll - part, 2) * tile.prefetch_stride;
     carried.back() = k.advance(carried.back(), k.index(k.value(stride), INT32_MAX));
   }
-  panels = k.advance(panels, tile.unroll * kPanelWidth);
+  panels = k.advance(panels, tile.unroll * width);
   return carried;
 }
 

@@ -5,6 +5,7 @@
 
 #include "ir/target.h"
 #include "kernel/builder.h"
+#include "ops/linear.h"
 
 namespace tenon::cpu {
 
@@ -25,6 +26,7 @@ struct TileOperands {
   kernel::Regs rows;
   kernel::Reg panels;  ///< The first panel.
   Size panel_stride;   ///< The elements from one panel to the next.
+  int64_t panel_width = kPanelWidth;
   int64_t columns = 0;
   int lanes = 0;
   /// The summed axis is `runs` runs of `depth` elements. Each lies `run_offset` after the start of a row.
