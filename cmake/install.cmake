@@ -1,4 +1,5 @@
-# `cmake --install`: the command, libtenon, its headers, a CMake package and a pkg-config file. None names the prefix.
+# `cmake --install`: the command, libtenon, its headers, notices, a CMake package and a pkg-config file.
+# None names the prefix.
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
@@ -6,6 +7,10 @@ install(TARGETS tenon RUNTIME)
 install(TARGETS libtenon EXPORT Tenon LIBRARY INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(FILES ${TENON_HEADER_DIR}/tenon/tenon.h ${TENON_HEADER_DIR}/tenon/interface.h ${TENON_HEADER_DIR}/tenon/plugin.h
         DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/tenon)
+
+set(TENON_NOTICES ${PROJECT_BINARY_DIR}/licenses)
+tenon_compiled_notices(${TENON_NOTICES})
+install(DIRECTORY ${TENON_NOTICES}/ DESTINATION ${CMAKE_INSTALL_DATAROOTDIR}/licenses/tenon)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/Tenon)
 install(EXPORT Tenon NAMESPACE Tenon:: FILE TenonConfig.cmake DESTINATION ${package_dir})

@@ -10,7 +10,7 @@ foreach(path IN LISTS paths)
   message(STATUS "Removing: ${path}")
   execute_process(COMMAND ${CMAKE_COMMAND} -E rm -f -- "${path}" COMMAND_ERROR_IS_FATAL ANY)
   cmake_path(GET path PARENT_PATH folder)
-  if(folder MATCHES "/(tenon|cmake/Tenon)$" AND IS_DIRECTORY "${folder}")
+  if(folder MATCHES "/(tenon|tenon/licenses|cmake/Tenon)$" AND IS_DIRECTORY "${folder}")
     # It refuses a folder that holds anything else.
     execute_process(COMMAND rmdir -- "${folder}" ERROR_QUIET)
   endif()

@@ -16,6 +16,13 @@ target_compile_definitions(_core PRIVATE TENON_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE tenon_cli tenon_generate Python::NumPy)
 target_link_options(_core PRIVATE LINKER:--version-script=${exports},--exclude-libs=ALL)
 set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} LINK_DEPENDS ${exports})
+
+set(notices ${CMAKE_CURRENT_BINARY_DIR}/licenses)
+file(REMOVE_RECURSE ${notices})
+file(COPY ${TENON_NOTICES}/ DESTINATION ${notices})
+tenon_python_notices(${notices})
+# The inner folder comes first, so that uninstalling finds the outer one empty.
+install(DIRECTORY ${notices}/ DESTINATION tenon/licenses COMPONENT python)
 install(TARGETS _core LIBRARY DESTINATION tenon COMPONENT python)
 
 file(MAKE_DIRECTORY ${package})

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -80,6 +81,29 @@ def test_the_whole_api(prefix, library):
     save_model([loop], [port("turns", "i8", []), x], [y], path="loop.onnx")
     Command(prefix / "bin/tenon")("build", "scale.tn", "-o", "libbuilt.a")
     assert output_of(compile_c(library, Path(__file__).with_name("libtenon_caller.c"), "libbuilt.a")) == ""
+
+
+needs_dpkg = pytest.mark.skipif(not shutil.which("dpkg-query"), reason="the notices come from Debian's packages")
+
+
+@needs_dpkg
+def test_the_notices_of_what_is_compiled_in_are_installed(prefix):
+    notices = {path.stem: path.read_text() for path in (prefix / "share/licenses/tenon").iterdir()}
+    assert "MISSING" not in notices
+    assert {"libcli11-dev", "libfmt-dev", "libprotozero-dev", "libxxhash-dev", "nlohmann-json3-dev"} < set(notices)
+    assert "LLVM Exceptions" in notices["llvm-22-dev"]
+    assert "TERMS AND CONDITIONS" in notices["Apache-2.0"]
+
+
+@needs_dpkg
+def test_a_library_is_found_by_name_or_is_listed_as_missing(root, tmp_path):
+    folder = tmp_path / "the notices"
+    libraries = "-DLIBRARIES=libedit.so.2;libnobodys.so.1"
+    output_of("cmake", f"-DFOLDER={folder}", libraries, "-P", root / "cmake/notices.cmake")
+    assert sorted(path.name for path in folder.iterdir()) == ["MISSING.txt", "libedit2.txt"]
+    assert "Redistribution" in (folder / "libedit2.txt").read_text()
+    (missing,) = (folder / "MISSING.txt").read_text().splitlines()
+    assert "libnobodys.so.1" in missing
 
 
 def test_uninstalling_leaves_what_is_not_tenons(plain_build, root, tmp_path):
