@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "formats/gguf.h"
+#include "formats/json_limits.h"
 #include "support/error.h"
 #include "support/mapped_file.h"
 #include "support/text.h"
@@ -29,7 +30,7 @@ class Settings {
   bool has(const std::string& key) const { return !find(key).is_null(); }
   int64_t count(const std::string& key, const Json& fallback = {}) const {
     const auto is_count = [](const Json& value) { return value.is_number_integer() && value > 0 && value <= kMaxSize; };
-    return get(key, fallback, is_count, "a positive whole number");
+    return get(key, fallback, is_count, fmt::format("a positive whole number of at most {}", kMaxSize));
   }
   double amount(const std::string& key, const Json& fallback = {}) const {
     return get(key, fallback, [](const Json& value) { return value.is_number() && value > 0; }, "a positive number");
@@ -77,7 +78,8 @@ std::vector<double> llama3_slowdown(const Settings& scaling, double base, int64_
   const double factor = scaling.amount("factor");
   const double low = scaling.amount("low_freq_factor");
   const double high = scaling.amount("high_freq_factor");
-  if (high <= low || features > kMaxFeatures) fail("the scaling of its rotations is not valid");
+  if (high <= low) fail("the scaling of its rotations is not valid");
+  if (features > kMaxFeatures) fail("its heads have {} features, and the limit is {}", features, kMaxFeatures);
   std::vector<double> slowdown;
   for (int64_t pair = 0; pair < features / 2; ++pair) {
     const double wavelength = 2 * std::numbers::pi * std::pow(base, 2.0 * pair / features);
@@ -146,6 +148,7 @@ Checkpoint checkpoint_of(const std::string& architecture, const Constants& const
 
 Checkpoint from_config(const fs::path& path) {
   const auto file = MappedFile::open(path);
+  check_json_limits(file->bytes(), "it");
   const Json object = Json::parse(file->bytes(), nullptr, /*allow_exceptions=*/false);
   if (!object.is_object()) fail("it is not a valid JSON object");
   const Settings config(object);

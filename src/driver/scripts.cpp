@@ -73,8 +73,10 @@ torch::Script script_of(Blueprint& blueprint, CompileOptions options) {
 
 std::string text_with_weights(const torch::Script& script) {
   if (script.weights_bytes() > kMostInlineWeights) {
-    fail("{} of weights are too many for the script to hold; name a file with -o, and they are written beside it",
-         quantity(static_cast<double>(script.weights_bytes()), "B"));
+    fail(
+        "{} of weights are too many for the script to hold, more than the {} MiB that it may; name a file with -o, and "
+        "they are written beside it",
+        quantity(static_cast<double>(script.weights_bytes()), "B"), kMostInlineWeights >> 20);
   }
   return script.text("");
 }

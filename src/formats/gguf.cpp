@@ -20,6 +20,9 @@ constexpr std::string_view kMagic = "GGUF";
 constexpr int64_t kDefaultAlignment = 32;
 constexpr uint64_t kMaxAxes = 4;
 constexpr int kMaxNesting = 8;
+constexpr uint64_t kMaxHeaderBytes = 100'000'000;
+/// Of keys, items of lists and tensors together. A large vocabulary has about a million.
+constexpr uint64_t kMaxEntries = 4'000'000;
 
 /// The types of metadata, in the format's order. Strings and lists have the two empty places.
 constexpr std::optional<DType> kValueTypes[] = {DType::u8,  DType::i8,  DType::u16,     DType::i16,   DType::u32,
@@ -86,12 +89,22 @@ class Cursor {
 
   std::string_view take(uint64_t length) {
     if (length > rest_.size()) fail("the file is truncated: it ends inside the GGUF header");
+    taken_ += length;
+    if (taken_ > kMaxHeaderBytes) fail("the file is corrupt, or its header has more than {} bytes", kMaxHeaderBytes);
     const std::string_view taken = rest_.substr(0, length);
     rest_.remove_prefix(length);
     return taken;
   }
   uint64_t number(int bytes) { return little_endian(take(bytes)); }
   std::string_view text() { return take(number(8)); }
+  /// How many keys, items or tensors follow.
+  uint64_t entry_count() {
+    const uint64_t count = number(8);
+    if (count > kMaxEntries - entries_)
+      fail("the file is corrupt, or its header has more than {} values and tensors", kMaxEntries);
+    entries_ += count;
+    return count;
+  }
 
   Json value(uint64_t type, int depth = 0) {
     if (type == kString) return text();
@@ -109,7 +122,7 @@ class Cursor {
     if (depth == kMaxNesting) fail("its metadata has lists nested more than {} deep", kMaxNesting);
     const uint64_t type = number(4);
     Json items = lists_ == GgufLists::keep ? Json::array() : Json();
-    for (uint64_t count = number(8); count > 0; --count) {
+    for (uint64_t count = entry_count(); count > 0; --count) {
       if (lists_ == GgufLists::keep) {
         items.push_back(value(type, depth + 1));
       } else if (type == kString) {
@@ -123,6 +136,8 @@ class Cursor {
 
   std::string_view rest_;
   GgufLists lists_;
+  uint64_t taken_ = 0;
+  uint64_t entries_ = 0;
 };
 
 /// A tensor as the header lists it. Its offset counts from the start of the data.
@@ -136,7 +151,8 @@ struct Entry {
 Entry read_entry(Cursor& cursor) {
   Entry entry{std::string(cursor.text())};
   const uint64_t axes = cursor.number(4);
-  if (axes > kMaxAxes) fail("the file is corrupt: tensor '{:.80}' has {} axes", entry.name, axes);
+  if (axes > kMaxAxes)
+    fail("the file is corrupt: tensor '{:.80}' has {} axes, and the limit is {}", entry.name, axes, kMaxAxes);
   while (entry.extents.size() < axes) entry.extents.insert(entry.extents.begin(), cursor.number(8));
   entry.type = cursor.number(4);
   entry.offset = cursor.number(8);
@@ -179,9 +195,9 @@ GgufFile read_content(const Tensor& content, GgufLists lists) {
   const uint64_t version = cursor.number(4);
   if (version != 0 && version % 0x10000 == 0) fail("it is a big-endian GGUF file, which is not supported");
   if (version != 2 && version != 3) fail("it is GGUF of version {}, but only 2 and 3 are supported", version);
-  const uint64_t tensor_count = cursor.number(8);
+  const uint64_t tensor_count = cursor.entry_count();
   Json metadata = Json::object();
-  for (uint64_t count = cursor.number(8); count > 0; --count) {
+  for (uint64_t count = cursor.entry_count(); count > 0; --count) {
     const std::string key(cursor.text());
     metadata[key] = cursor.value(cursor.number(4));
   }

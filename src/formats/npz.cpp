@@ -21,6 +21,8 @@ constexpr std::string_view kEndSignature = "PK\5\6";
 constexpr size_t kEndRecordBytes = 22;
 /// Deflate, which is the only way that NumPy compresses, shrinks nothing by more than this.
 constexpr uint64_t kMostCompression = 1032;
+/// Enough of an entry to tell what it is.
+constexpr int64_t kFirstBytes = 4096;
 
 using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
 using Source = std::unique_ptr<zip_source_t, decltype(&zip_source_free)>;
@@ -45,7 +47,7 @@ Archive open_archive(const Source& source, int flags) {
   return archive;
 }
 
-/// The unpacked bytes of an entry.
+/// The unpacked bytes of an entry, or only the first if they show that it is no array.
 Tensor read_entry(zip_t* archive, const zip_stat_t& entry) {
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(zip_fopen_index(archive, entry.index, 0), zip_fclose);
   if (!file) fail("it cannot be unpacked: {}", zip_strerror(archive));
@@ -55,7 +57,8 @@ Tensor read_entry(zip_t* archive, const zip_stat_t& entry) {
   // The checksum is verified only by a read that meets the end, so one more is made when the tensor is full.
   do {
     std::byte spare{};
-    const int64_t left = content.bytes() - filled;
+    if (filled == kFirstBytes && !is_npy(bytes_of(content))) return content.part(0, DType::u8, {filled});
+    const int64_t left = (filled < kFirstBytes ? std::min(kFirstBytes, content.bytes()) : content.bytes()) - filled;
     count = zip_fread(file.get(), left > 0 ? content.mutable_data() + filled : &spare, std::max<int64_t>(left, 1));
     if (count < 0) fail("it is corrupt: {}", zip_file_strerror(file.get()));
     filled += count;
@@ -114,8 +117,10 @@ std::vector<NamedTensor> read_npz(std::string_view bytes) {
     if (name.ends_with(kSuffix)) name.remove_suffix(kSuffix.size());
     if (!names.insert(name).second) fail("it holds two arrays named '{}'", name);
     if (entry.size > room) {
-      fail("the npz archive is corrupt, or was not written by NumPy: array '{}' of {} bytes cannot fit in its {}", name,
-           entry.size, bytes.size());
+      fail(
+          "the npz archive is corrupt, or was not written by NumPy: array '{}' of {} bytes cannot fit in its {}, "
+          "which unpack to at most {} times as many",
+          name, entry.size, bytes.size(), kMostCompression);
     }
     room -= entry.size;
     try {

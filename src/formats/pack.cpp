@@ -6,6 +6,7 @@
 
 #include "formats/elements.h"
 #include "formats/foreign.h"
+#include "formats/json_limits.h"
 #include "ir/type.h"
 #include "support/error.h"
 #include "support/hash.h"
@@ -22,7 +23,6 @@ constexpr size_t kVersionAt = 8;
 constexpr size_t kLengthAt = 16;
 constexpr size_t kHashAt = 24;
 constexpr size_t kManifestAt = 56;
-constexpr uint64_t kLongestManifest = 100'000'000;
 
 constexpr uint64_t kAlignment = 64;
 
@@ -81,9 +81,9 @@ std::string_view checked_manifest(std::string_view bytes) {
     fail("the pack has version {}, but this Tenon reads versions up to {}; it needs a newer Tenon", version, kVersion);
   if (bytes.size() < kManifestAt) fail("the pack is truncated: it ends inside its header");
   const uint64_t length = little_endian(bytes.substr(kLengthAt, 8));
-  if (length > kLongestManifest) fail("the pack is damaged: its manifest would pass {} bytes", kLongestManifest);
   if (length > bytes.size() - kManifestAt) fail("the pack is truncated: it ends inside its manifest");
   const std::string_view manifest = bytes.substr(kManifestAt, length);
+  check_json_limits(manifest, "the pack is damaged: its manifest");
   if (content_key(manifest) != bytes.substr(kHashAt, kManifestAt - kHashAt))
     fail("the pack is damaged: its manifest does not match its hash");
   return manifest;
@@ -211,7 +211,7 @@ Pack read_pack(const Tensor& content) {
     return pack_of(manifest, checked_blobs(content, kManifestAt + text.size(), manifest));
   } catch (const Json::exception& error) {
     const std::string_view cause = error.what();
-    fail("the pack's manifest is malformed: {}", cause.substr(cause.find(' ') + 1));
+    fail("the pack's manifest is malformed: {:.200}", cause.substr(cause.find(' ') + 1));
   }
 }
 
@@ -223,8 +223,7 @@ void write_pack(OutputFile& file, const Pack& pack) {
   } catch (const Json::type_error&) {
     fail("cannot write {}: the names in a pack must be UTF-8", file.path());
   }
-  if (manifest.size() > kLongestManifest)
-    fail("cannot write {}: its manifest passes {} bytes", file.path(), kLongestManifest);
+  check_json_limits(manifest, fmt::format("cannot write {}: its manifest", file.path()));
   file.write(std::string(kMagic) + number_bytes(kVersion) + number_bytes(manifest.size()) + content_key(manifest) +
              manifest);
   blobs.write(file, kManifestAt + manifest.size());

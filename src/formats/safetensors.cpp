@@ -7,6 +7,7 @@
 
 #include "formats/elements.h"
 #include "formats/foreign.h"
+#include "formats/json_limits.h"
 #include "ir/type.h"
 #include "support/error.h"
 
@@ -16,7 +17,6 @@ namespace {
 using Json = nlohmann::json;
 
 constexpr size_t kLengthBytes = 8;
-constexpr uint64_t kMaxHeaderBytes = 100'000'000;
 constexpr const char* kMetadata = "__metadata__";
 
 constexpr std::pair<std::string_view, DType> kCodes[] = {
@@ -42,6 +42,7 @@ struct Entry {
 };
 
 Json parse_object(std::string_view text, std::string_view what) {
+  check_json_limits(text, what);
   Json object = Json::parse(text, nullptr, /*allow_exceptions=*/false);
   if (!object.is_object()) fail("{} is corrupt: it is not a valid JSON object", what);
   return object;
@@ -142,7 +143,6 @@ std::vector<NamedTensor> read_safetensors(const Tensor& content) {
   const std::string_view bytes = bytes_of(content);
   if (!is_safetensors(bytes)) fail("expected a safetensors file, but {}", describe_foreign(bytes));
   const uint64_t length = little_endian(bytes.substr(0, kLengthBytes));
-  if (length > kMaxHeaderBytes) fail("the header has {} bytes, but the limit is {}", length, kMaxHeaderBytes);
   if (length > bytes.size() - kLengthBytes) fail("the file is truncated: it ends inside the safetensors header");
   const Json header = parse_object(bytes.substr(kLengthBytes, length), "the safetensors header");
 
@@ -196,7 +196,7 @@ void write_safetensors(OutputFile& file, std::span<const NamedTensor> tensors) {
   }
   std::string text = header.dump(-1, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
   text.append(-text.size() % kLengthBytes, ' ');
-  if (text.size() > kMaxHeaderBytes) fail("cannot write {}: its header passes {} bytes", file.path(), kMaxHeaderBytes);
+  check_json_limits(text, fmt::format("cannot write {}: its header", file.path()));
 
   const uint64_t length = text.size();
   file.write({reinterpret_cast<const char*>(&length), kLengthBytes});

@@ -6,6 +6,12 @@
 #include "support/error.h"
 
 namespace tenon {
+namespace {
+
+/// One long string among many short ones makes a tensor far larger than its text.
+constexpr int64_t kMostPaddedBytes = int64_t{1} << 30;
+
+}  // namespace
 
 Tensor pack_strings(std::span<const std::string_view> strings, Extents extents, int64_t width) {
   if (const int64_t count = byte_count(DType::u8, extents); count != strings.size())
@@ -13,6 +19,10 @@ Tensor pack_strings(std::span<const std::string_view> strings, Extents extents, 
   for (const std::string_view text : strings) {
     if (text.ends_with('\0')) fail("a string that ends in a null character is not supported");
     width = std::max(width, std::ssize(text));
+  }
+  if (width > kMostPaddedBytes / std::max<int64_t>(std::ssize(strings), 1)) {
+    fail("{} strings, each padded to the {} bytes of the longest, take more than {} GiB", strings.size(), width,
+         kMostPaddedBytes >> 30);
   }
   extents.push_back(width);
   Tensor tensor = Tensor::allocate(DType::u8, std::move(extents));

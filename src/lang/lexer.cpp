@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <array>
 
+#include "lang/limits.h"
+#include "support/error.h"
+
 namespace tenon::lang {
 namespace {
 
@@ -90,6 +93,8 @@ Tokens tokenize(const SourceFile& file) {
       tokens.list.push_back({.kind = kind, .starts_line = starts_line, .span = take(length)});
       starts_line = false;
     }
+    if (tokens.list.size() + tokens.comments.size() > kMaxTokens)
+      fail("'{}' has more than {} tokens, which is the limit for a source file", file.path(), kMaxTokens);
   }
   const int32_t end = tokens.list.empty() ? 0 : tokens.list.back().span.end;
   tokens.list.push_back({.kind = TokenKind::end, .starts_line = true, .span = {&file, end, end}});

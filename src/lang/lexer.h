@@ -31,7 +31,7 @@ struct Tokens {
   std::vector<Span> comments;
 };
 
-/// The tokens of `file`. In a `.th` file `//` starts a comment.
+/// The tokens of `file`. In a `.th` file `//` starts a comment. Too many are an `Error`.
 Tokens tokenize(const SourceFile& file);
 
 /// Whether `word` can never be a name.

@@ -1,9 +1,11 @@
 // The numbers of fields are those of onnx.proto. A field of another number or wire type is skipped, as protobuf does.
 #include "onnx/proto.h"
 
+#include <algorithm>
 #include <bit>
 #include <protozero/pbf_reader.hpp>
 
+#include "ir/type.h"
 #include "onnx/order.h"
 #include "support/error.h"
 
@@ -12,6 +14,9 @@ namespace {
 
 using protozero::pbf_wire_type;
 using Reader = protozero::pbf_reader;
+
+/// Of one node, which may become a few nodes of the graph for each before they are counted.
+constexpr size_t kMaxOperands = 65'536;
 
 constexpr uint32_t number(uint32_t field) { return protozero::tag_and_type(field, pbf_wire_type::varint); }
 constexpr uint32_t bytes(uint32_t field) { return protozero::tag_and_type(field, pbf_wire_type::length_delimited); }
@@ -31,6 +36,10 @@ std::string_view domain(Reader& reader) {
 template <typename T, typename Range>
 void append(std::vector<T>& list, const Range& range) {
   for (const auto value : range) list.push_back(value);
+}
+
+void check_rank(std::string_view name, size_t rank) {
+  if (rank > kMaxRank) fail("the tensor '{}' has {} axes, and the limit is {}", name, rank, kMaxRank);
 }
 
 std::pair<std::string_view, std::string_view> parse_entry(Reader reader) {
@@ -92,6 +101,7 @@ TensorProto parse_tensor(const Reader& message) {
       default: reader.skip();
     }
   }
+  check_rank(tensor.name, tensor.dims.size());
   if (scattered) list_floats(message, tensor);
   if (raw_data) tensor.raw = raw_data;
   return tensor;
@@ -160,12 +170,29 @@ ValueInfoProto parse_value_info(Reader reader) {
       default: reader.skip();
     }
   }
+  if (info.shape) check_rank(info.name, info.shape->size());
   return info;
 }
 
-GraphProto parse_graph(Reader reader, int depth);
+/// The nodes, attributes, initializers, inputs, outputs and functions so far. Each may take two bytes in the file, and
+/// a hundred times that once parsed.
+class Parts {
+ public:
+  template <typename Part>
+  void add(std::vector<Part>& list, Part part) {
+    if (++count_ > kMaxParts)
+      fail("it has more than {} nodes, attributes, initializers, inputs, outputs and functions in all", kMaxParts);
+    list.push_back(std::move(part));
+  }
 
-AttributeProto parse_attribute(Reader reader, int depth) {
+ private:
+  static constexpr int64_t kMaxParts = 2'000'000;
+  int64_t count_ = 0;
+};
+
+GraphProto parse_graph(Reader reader, int depth, Parts& parts);
+
+AttributeProto parse_attribute(Reader reader, int depth, Parts& parts) {
   AttributeProto attribute;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
@@ -175,7 +202,7 @@ AttributeProto parse_attribute(Reader reader, int depth) {
       case bytes(4): attribute.text = text(reader); break;
       case bytes(5): attribute.tensor = std::make_shared<TensorProto>(parse_tensor(reader.get_message())); break;
       case bytes(6):
-        attribute.graph = std::make_shared<GraphProto>(parse_graph(reader.get_message(), depth + 1));
+        attribute.graph = std::make_shared<GraphProto>(parse_graph(reader.get_message(), depth + 1, parts));
         break;
       case four_bytes(7): attribute.reals.push_back(reader.get_float()); break;
       case bytes(7): append(attribute.reals, reader.get_packed_float()); break;
@@ -190,7 +217,7 @@ AttributeProto parse_attribute(Reader reader, int depth) {
   return attribute;
 }
 
-NodeProto parse_node(Reader reader, int depth) {
+NodeProto parse_node(Reader reader, int depth, Parts& parts) {
   NodeProto node;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
@@ -200,24 +227,26 @@ NodeProto parse_node(Reader reader, int depth) {
       case bytes(4): node.op_type = text(reader); break;
       case bytes(5):
         if (depth > kMaxNesting) fail("{}: subgraphs are nested more than {} deep", label_of(node), kMaxNesting);
-        node.attributes.push_back(parse_attribute(reader.get_message(), depth));
+        parts.add(node.attributes, parse_attribute(reader.get_message(), depth, parts));
         break;
       case bytes(7): node.domain = domain(reader); break;
       case bytes(8): node.overload = text(reader); break;
       default: reader.skip();
     }
   }
+  if (std::max(node.inputs.size(), node.outputs.size()) > kMaxOperands)
+    fail("{}: it has more than {} inputs or outputs", label_of(node), kMaxOperands);
   return node;
 }
 
-GraphProto parse_graph(Reader reader, int depth) {
+GraphProto parse_graph(Reader reader, int depth, Parts& parts) {
   GraphProto graph;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
-      case bytes(1): graph.nodes.push_back(parse_node(reader.get_message(), depth)); break;
-      case bytes(5): graph.initializers.push_back(parse_tensor(reader.get_message())); break;
-      case bytes(11): graph.inputs.push_back(parse_value_info(reader.get_message())); break;
-      case bytes(12): graph.outputs.push_back(parse_value_info(reader.get_message())); break;
+      case bytes(1): parts.add(graph.nodes, parse_node(reader.get_message(), depth, parts)); break;
+      case bytes(5): parts.add(graph.initializers, parse_tensor(reader.get_message())); break;
+      case bytes(11): parts.add(graph.inputs, parse_value_info(reader.get_message())); break;
+      case bytes(12): parts.add(graph.outputs, parse_value_info(reader.get_message())); break;
       case bytes(15): fail("sparse initializers are not supported");
       default: reader.skip();
     }
@@ -239,17 +268,17 @@ Opsets::value_type parse_opset(Reader reader) {
   return {name, version};
 }
 
-FunctionProto parse_function(Reader reader) {
+FunctionProto parse_function(Reader reader, Parts& parts) {
   FunctionProto function;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
       case bytes(1): function.name = text(reader); break;
-      case bytes(4): function.body.inputs.push_back({text(reader)}); break;
-      case bytes(5): function.body.outputs.push_back({text(reader)}); break;
-      case bytes(7): function.body.nodes.push_back(parse_node(reader.get_message(), 1)); break;
+      case bytes(4): parts.add(function.body.inputs, {text(reader)}); break;
+      case bytes(5): parts.add(function.body.outputs, {text(reader)}); break;
+      case bytes(7): parts.add(function.body.nodes, parse_node(reader.get_message(), 1, parts)); break;
       case bytes(9): function.opsets.insert(parse_opset(reader.get_message())); break;
       case bytes(10): function.domain = domain(reader); break;
-      case bytes(11): function.defaults.push_back(parse_attribute(reader.get_message(), 1)); break;
+      case bytes(11): parts.add(function.defaults, parse_attribute(reader.get_message(), 1, parts)); break;
       case bytes(13): function.overload = text(reader); break;
       default: reader.skip();
     }
@@ -260,16 +289,17 @@ FunctionProto parse_function(Reader reader) {
 
 ModelProto parse_fields(Reader reader) {
   ModelProto model;
+  Parts parts;
   bool has_graph = false;
   while (reader.next()) {
     switch (reader.tag_and_type()) {
       case number(1): model.ir_version = reader.get_int64(); break;
       case bytes(7):
-        model.graph = parse_graph(reader.get_message(), 0);
+        model.graph = parse_graph(reader.get_message(), 0, parts);
         has_graph = true;
         break;
       case bytes(8): model.opsets.insert(parse_opset(reader.get_message())); break;
-      case bytes(25): model.functions.push_back(parse_function(reader.get_message())); break;
+      case bytes(25): parts.add(model.functions, parse_function(reader.get_message(), parts)); break;
       default: reader.skip();
     }
   }

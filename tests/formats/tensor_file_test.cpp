@@ -159,7 +159,7 @@ TEST_F(TensorFiles, SafetensorsCoverTheirDataExactly) {
 }
 
 TEST_F(TensorFiles, SafetensorsHeadersAreChecked) {
-  EXPECT_THAT(refusal("\x01\xe1\xf5\x05\0\0\0\0{}"s), HasSubstr("100000001 bytes, but the limit is 100000000"));
+  EXPECT_THAT(refusal("\x01\xe1\xf5\x05\0\0\0\0{}"s), HasSubstr("it ends inside the safetensors header"));
   EXPECT_THAT(refusal(safetensors(R"({"x":3})", "")), HasSubstr("tensor 'x': expected 'dtype'"));
   EXPECT_THAT(refusal(safetensors(R"({"x":{"dtype":"F32","shape":[1.5]}})", "")), HasSubstr("whole numbers"));
   EXPECT_THAT(refusal(safetensors(R"({"x":{"dtype":"F32","shape":[2],"data_offsets":[0,4]}})", "abcd")),

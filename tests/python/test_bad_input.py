@@ -1,13 +1,21 @@
-"""Inputs that fuzzing found, each of which must be refused in plain words."""
+"""Inputs that fuzzing found and inputs past the limits, each of which must be refused in plain words."""
 
 import io
+import os
+import re
+import resource
 import struct
+import subprocess
+import sys
+import zipfile
 
 import numpy as np
 import pytest
 from onnx import parser
 
 import tenon
+from manual import PAGES
+from past_limits import CASES
 
 # The inputs of a graph, and its nodes.
 MODELS = {
@@ -24,6 +32,15 @@ PROGRAMS = {
     "an output is a size": ("graph main(x: f32[N]) -> (N) {\ny = x\n}", "the output 'N' is never assigned"),
     "endless repetition": ("graph main(x: f32[3]) -> (y) {\ny = repeat(2 ^ 62, sin, x)\n}", "10000000 steps"),
 }
+
+# The number and the unit in each row of the manual's table.
+LIMITS = {
+    row: (int(number.replace(",", "")), unit)
+    for row, number, unit in re.findall(
+        r"\| ([^|]+) \| ([\d,]+)( [MG]iB)? \|$", PAGES["limits"].read_text(), re.MULTILINE
+    )
+}
+UNITS = {"": 1, " MiB": 1 << 20, " GiB": 1 << 30}
 
 
 @pytest.mark.parametrize(("inputs", "nodes", "message"), MODELS.values(), ids=MODELS)
@@ -51,3 +68,43 @@ def test_an_archive_that_lists_more_than_it_can_hold(cli, tmp_path):
     (tmp_path / "x.npz").write_bytes(content)
     (tmp_path / "main.tn").write_text("graph main(x: f32[3]) -> (y) {\ny = -x\n}")
     assert "array 'x' of 3221225472 bytes cannot fit" in cli.refusal("run", "main.tn", "-i", "x.npz")
+
+
+def test_a_member_that_is_no_array_is_not_unpacked(cli, tmp_path):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr("x.csv", "1,2,3\n" * 10_000 + "end")
+    # Reading to the end would find the checksum wrong.
+    (tmp_path / "x.npz").write_bytes(file.getvalue().replace(b"end", b"END"))
+    (tmp_path / "main.tn").write_text("graph main(x: f32[3]) -> (y) {\ny = -x\n}")
+    assert "array 'x.csv': expected an npy array" in cli.refusal("run", "main.tn", "-i", "x.npz")
+
+
+def row_of(start):
+    (row,) = [start] if start in LIMITS else [row for row in LIMITS if row.startswith(start)]
+    return row
+
+
+def cap(row):
+    """A gigabyte of its own, whatever files it maps, and seconds of CPU. A library's weights are laid out first."""
+    memory = (3 if row == "Embedded weights" else 1) << 30
+    resource.setrlimit(resource.RLIMIT_DATA, (memory, memory))
+    resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
+
+
+def test_each_limit_in_the_manual_has_a_case():
+    assert {row_of(row) for row, *_ in CASES} == set(LIMITS)
+    assert len(LIMITS) + 2 == PAGES["limits"].read_text().count("|\n")
+
+
+@pytest.mark.usefixtures("plain_build")
+@pytest.mark.parametrize(("row", "message", "make"), [pytest.param(*case, id=name) for *case, name in CASES])
+def test_input_past_a_limit_is_refused_in_little_memory(row, message, make, cli):
+    number, unit = LIMITS[row_of(row)]
+    job = make(number * UNITS[unit] + 1)
+    command = [sys.executable, "-c", f"import tenon; {job}"] if isinstance(job, str) else [cli.path, *job]
+    environment = {**os.environ, "OMP_NUM_THREADS": "1"}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment, preexec_fn=lambda: cap(row))
+    assert done.returncode == (2 if row.startswith("`--") else 1), done.stderr[-1000:]
+    assert message.format(f"{number}{unit}") in done.stderr
+    assert "tenon.Error: " in done.stderr or not isinstance(job, str)

@@ -13,6 +13,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 import tenon
+from past_limits import field
 
 X = np.arange(6, dtype=np.float32).reshape(2, 3)
 W = np.arange(12, dtype=np.float32).reshape(3, 4) / 8
@@ -126,11 +127,6 @@ def test_each_type_of_initializer_is_read(dtype, raw):
     tensor = numpy_helper.from_array(values, "y") if raw else helper.make_tensor("y", kind, [5], values)
     graph = helper.make_graph([], "g", [], [helper.make_tensor_value_info("y", kind, [5])], [tensor])
     np.testing.assert_array_equal(load(helper.make_model(graph)).run({})["y"], values, strict=True)
-
-
-def field(number, content):
-    assert len(content) < 128
-    return bytes([number << 3 | 2, len(content)]) + content
 
 
 @pytest.mark.parametrize(
@@ -282,22 +278,8 @@ def test_a_recursive_function_is_refused():
 
 
 def test_subgraphs_nested_past_the_limit_are_refused():
-    def wrap(number, content):
-        length, rest = b"", len(content)
-        while rest > 127:
-            length, rest = length + bytes([rest & 127 | 128]), rest >> 7
-        return bytes([number << 3 | 2]) + length + bytes([rest]) + content
-
     graph = b""
     for _ in range(5000):
-        graph = wrap(1, wrap(3, b"deep") + wrap(4, b"If") + wrap(5, wrap(6, graph)))
+        graph = field(1, field(3, b"deep") + field(4, b"If") + field(5, field(6, graph)))
     with pytest.raises(tenon.Error, match=r"node 'deep' \(If\): subgraphs are nested more than 64 deep"):
-        tenon.compile(wrap(7, graph) + wrap(8, b"\x10\x12"))
-
-
-def test_functions_that_expand_without_bound_are_refused():
-    header = '<domain: "local", opset_import: ["" : 18, "local" : 1]>'
-    levels = [f"{header} F{i} (a) => (c) {{ b = local.F{i + 1}(a) c = local.F{i + 1}(b) }}" for i in range(40)]
-    functions = " ".join([*levels, f"{header} F40 (a) => (b) {{ b = Identity(a) }}"])
-    with pytest.raises(tenon.Error, match="expands to more than 1000000 nodes"):
-        load(parse("(float[3] x) => (float[3] y) { y = local.F0(x) }", functions=functions))
+        tenon.compile(field(7, graph) + field(8, b"\x10\x12"))

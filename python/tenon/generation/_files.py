@@ -13,6 +13,8 @@ from tenon._core import Error
 _HUB_NAME = re.compile(r"(?P<repository>\w[\w.-]*(/\w[\w.-]*)?)(/(?P<file>.+\.gguf))?")
 _TEXT_FILES = ["generation_config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja"]
 _WEIGHTS = ["model.safetensors", "model.safetensors.index.json", "model-*-of-*.safetensors"]
+_MOST_SETTINGS_BYTES = 10_000_000
+MOST_TOKENIZER_BYTES = 200_000_000
 
 
 def need(package: str) -> Any:
@@ -23,9 +25,11 @@ def need(package: str) -> Any:
         raise Error(f"generating text needs {package}: pip install 'tenon-compiler[chat]' ({error})") from None
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most_bytes: int = _MOST_SETTINGS_BYTES) -> str:
     """The content of a UTF-8 file."""
     try:
+        if (size := path.stat().st_size) > most_bytes:
+            raise Error(f"{path} has {size} bytes, but the limit is {most_bytes}")
         return path.read_text(encoding="utf-8-sig")
     except (OSError, ValueError) as error:
         raise Error(f"cannot read {path}: {error}") from None

@@ -77,8 +77,8 @@ std::vector<std::string> targets_of(const CompileOptions& options) {
 
 bool embeds_weights(WeightsPlace place, int64_t bytes) {
   if (place == WeightsPlace::embedded && bytes > kMostEmbeddedBytes)
-    fail("the weights take {}, but at most {} can be embedded; keep them in a file beside the library",
-         quantity(bytes, "B"), quantity(kMostEmbeddedBytes, "B"));
+    fail("the weights take {}, but at most {} GiB can be embedded; keep them in a file beside the library",
+         quantity(bytes, "B"), kMostEmbeddedBytes >> 30);
   return place != WeightsPlace::beside && bytes <= kMostEmbeddedBytes;
 }
 

@@ -96,7 +96,7 @@ void LoadedLibrary::load(const std::string& path) {
     states_ = states != nullptr ? states() : nullptr;
     if (table_->identity == description_.identity) return;
   }
-  fail("{} changed while it was being opened", path);
+  fail("{} changed while it was being opened, or {} other builds at that path are still open", path, kMostOpenBuilds);
 }
 
 int LoadedLibrary::threads() const { return table_->threads(model_.get()); }
