@@ -165,7 +165,8 @@ TEST_F(TensorFiles, SafetensorsHeadersAreChecked) {
   EXPECT_THAT(refusal(safetensors(R"({"x":{"dtype":"F32","shape":[2],"data_offsets":[0,4]}})", "abcd")),
               HasSubstr("f32[2] takes 8 bytes, but its offsets span 4"));
   const std::string deep = std::string(100'000, '[') + std::string(100'000, ']');
-  EXPECT_THAT(refusal(safetensors(R"({"x":{"dtype":"F32","shape":)" + deep + "}}", "")), HasSubstr("whole numbers"));
+  EXPECT_THAT(refusal(safetensors(R"({"x":{"dtype":"F32","shape":)" + deep + "}}", "")),
+              HasSubstr("nested more than 64 deep"));
 }
 
 TEST_F(TensorFiles, AnIndexGathersItsShards) {
