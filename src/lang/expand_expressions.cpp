@@ -86,8 +86,10 @@ void Expander::spend(Span place, int64_t steps) {
     excess.message = fmt::format("the program expands to more than {} nodes", kMaxNodes);
   } else if (steps_ > kMaxSteps) {
     excess.message = fmt::format("expanding the program takes more than {} steps", kMaxSteps);
-  } else if (nesting_ > kMaxNesting || builder.depth() > kMaxDepth) {
+  } else if (builder.depth() > kMaxDepth) {
     excess.message = fmt::format("expansion is nested more than {} deep", kMaxDepth);
+  } else if (nesting_ > kMaxNesting) {
+    excess.message = fmt::format("calls, branches and constants are nested more than {} deep", kMaxNesting);
   } else {
     return;
   }

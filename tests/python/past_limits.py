@@ -127,6 +127,11 @@ PROGRAMS = {
         "more than {} others",
         lambda n: repeated(n, "type T{0} = T{1}\n") + f"type T{n} = f32[1]",
     ),
+    "constants": (
+        "Calls, branches and constants",
+        "more than {} deep",
+        lambda n: repeated(n - 1, "const c{0} = c{1}\n") + f"const c{n - 1} = 1",
+    ),
     "items": ("Items of a list", "at most {} items", lambda n: f"Y = [{'1,' * n}]"),
     "steps": ("Steps of expansion", "more than {} steps", lambda n: f"Y = repeat({n // 8 + 1}, abs, 1)"),
     "factors": ("Sizes that multiply", "at most {} sizes", lambda n: f"X = Input(-1)\nY = 1{' * len(X)' * n}"),
