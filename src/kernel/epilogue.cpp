@@ -60,11 +60,15 @@ void for_each_task(Builder& k, const Unit& unit, const Shape& grid, int lanes,
   k.for_each(min(task, 1), [&](const Size& once) { run(k.index(k.value(task - 1 + once), count)); });
 }
 
-int epilogue_lanes(const Unit& unit, int lanes) {
+bool has_costly_epilogue(const Unit& unit) {
   constexpr int kCostly = 16;
   int cost = 0;
   for (int32_t index = unit.anchor.index; index < unit.graph.size(); ++index) cost += cost_of(unit.graph[{index}]);
-  return cost >= kCostly && mod(unit.graph[unit.anchor].shape().back(), 2 * lanes) == 0 ? 2 * lanes : lanes;
+  return cost >= kCostly;
+}
+
+int epilogue_lanes(const Unit& unit, int lanes) {
+  return has_costly_epilogue(unit) && mod(unit.graph[unit.anchor].shape().back(), 2 * lanes) == 0 ? 2 * lanes : lanes;
 }
 
 void store_through_epilogue(Builder& k, const Unit& unit, const Lanes& lanes, const Position& position, Reg value) {

@@ -22,6 +22,9 @@ Destination destination_of(const Unit& unit, Position position);
 void for_each_task(Builder& k, const Unit& unit, const Shape& grid, int lanes,
                    const std::function<void(const Position&)>& body);
 
+/// Whether the epilogue is a long chain of arithmetic, such as GELU.
+bool has_costly_epilogue(const Unit& unit);
+
 /// The lanes for the epilogue on a target with `lanes`. A long chain of arithmetic keeps the processor busier if two
 /// vectors go side by side.
 int epilogue_lanes(const Unit& unit, int lanes);

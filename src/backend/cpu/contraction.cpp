@@ -1,6 +1,7 @@
 // The contraction generator. A task is a block of rows times a few panels. Its sums collect in scratch memory, and
 // the epilogue is one rolled loop over those of a tile, which keeps the code small and lets its stores overlap the
-// next. The summed axis is counted in 32-bit words, each of which is one f32, two bf16 or four bytes.
+// next. Only a shallow product's full tiles go through a cheap epilogue straight from their registers. The summed axis
+// is counted in 32-bit words, each of which is one f32, two bf16 or four bytes.
 #include <algorithm>
 #include <numeric>
 
@@ -94,6 +95,8 @@ class ContractionGenerator {
     is_banded_ = reads_columns(graph_, node_) && !run_;
     if (is_banded_) step_ = kPanelWidth;
     if (run_ && *run_ != depth_) chunk_size_ -= chunk_size_ % run_->offset();
+    is_direct_ = !is_banded_ && columns_.constant() && !has_costly_epilogue(unit_) &&
+                 (at_most(depth_, kShallowDepth) == Truth::yes || (has_few_weights() && is_one_chunk()));
     Block block = block_for(depth_, columns_, tile_columns_, run_.has_value());
     if (is_banded_) block = banded_block(columns_, tile_columns_);
     block_columns_ = block.columns;
@@ -126,12 +129,14 @@ class ContractionGenerator {
       depth_span_ = piece_of(depth_, chunk_size_, chunk);
       if (at_most(1, depth_) != Truth::yes) depth_span_.length = min(depth_span_.length, depth_);
       if (is_banded_) stage_bands();
+      if (is_direct_) k_.for_each(full_tiles(), [&](const Size& number) { multiply_across(number * kTileRows); });
       k_.for_each(strips_, [&](const Size& strip) { multiply_strip(strip); });
     });
   }
 
   Size chunks() const { return max(ceil_div(depth_, chunk_size_), 1); }
   bool is_one_chunk() const { return chunks() == 1; }
+  bool has_few_weights() const { return at_most(depth_ * columns_ * product(batch_shape_), kFewWeights) == Truth::yes; }
 
   /// The position in the left operand, or in the result, of a column of a row.
   Position position_of(const Size& row, const Size& column) const {
@@ -244,9 +249,9 @@ class ContractionGenerator {
                       (panel * depth_ + chunk * chunk_size_) * kPanelWidth);
   }
 
-  /// Adds a tile to the sums, from a row and a column of the block. In a short tile, a row past the block's end reads
-  /// the last one again.
-  void multiply(const Size& row, int rows, const Size& column, TileOperands tile) {
+  /// Completes `tile` as the one from a row and a column of the block. In a short tile, a row past the block's end
+  /// reads the last one again.
+  TileOperands tile_at(const Size& row, int rows, const Size& column, TileOperands tile) {
     for (int down = 0; down < rows; ++down) {
       tile.rows.push_back(
           row_address(rows == kShortTileRows && down > 0 ? min(row + down, row_span_.length - 1) : row + down));
@@ -263,8 +268,13 @@ class ContractionGenerator {
       tile.run_offset = [&](const Size& run) { return run_offset(floor_div(depth_span_.start, *run_) + run, *run_); };
     }
     tile.unroll = rows == kTileRows ? unroll_for(run_.value_or(depth_)) : 1;
+    return tile;
+  }
+
+  /// Adds a tile to the sums.
+  void multiply(const Size& row, int rows, const Size& column, const TileOperands& tile) {
     const Reg corner = k_.advance(sums_, row * block_columns_ + column);
-    multiply_tile(k_, tile, [&](int down, int64_t across, Reg sum) {
+    multiply_tile(k_, tile_at(row, rows, column, tile), [&](int down, int64_t across, Reg sum) {
       const Reg address = k_.advance(corner, down * block_columns_ + across);
       k_.store(address, is_one_chunk() ? sum : k_.apply(Function::add, {k_.load(address, lanes_), sum}));
     });
@@ -273,26 +283,55 @@ class ContractionGenerator {
   /// Emits `body` for when `count`, which is at most 1, is positive. It gets a zero that keeps its addresses inside.
   void when(const Size& count, const std::function<void(const Size& zero)>& body) { k_.for_each(count, body); }
 
+  /// The block's tiles of `kTileRows`. Short ones take the other rows, with at most one to spare.
+  Size full_tiles() const {
+    const Size pairs = ceil_div(row_span_.length, 2);
+    return min(max(floor_div(pairs - 2 * mod(-pairs, 3), 3), 0), floor_div(row_span_.length, kTileRows));
+  }
+
+  /// Runs full tiles across the block, so that the addresses of their rows are found once for all the strips.
+  void multiply_across(const Size& row) {
+    const Size strips = floor_div(column_span_.length, tile_columns_);
+    k_.for_each(strips, [&](const Size& strip) { finish_tile(row, strip * tile_columns_, tile_columns_); });
+    const int64_t rest = columns_.offset() % tile_columns_;
+    when(rest == 0 ? 0 : min(column_span_.length - strips * tile_columns_, 1),
+         [&](const Size& zero) { finish_tile(row, (strips + zero) * tile_columns_, rest); });
+  }
+
+  /// Multiplies a full tile of `width` columns, and stores it through the epilogue.
+  void finish_tile(const Size& row, const Size& column, int64_t width) {
+    Shape rows;
+    for (int down = 0; down < kTileRows; ++down) rows.push_back(whole_row(row + down));
+    const TileOperands tile = tile_at(row, kTileRows, column, {.columns = round_up(width, lanes_).offset()});
+    multiply_tile(k_, tile, [&](int down, int64_t across, Reg sum) {
+      Lanes at{k_.index(k_.value(column_span_.start + column + across), columns_), lanes_};
+      if (width - across < lanes_)
+        at.mask = k_.apply(Function::less, {k_.lane_numbers(DType::i32, lanes_),
+                                            k_.constant(DType::i32, static_cast<double>(width - across))});
+      store_through_epilogue(k_, unit_, at, position_of(rows[down], at.position), sum);
+    });
+  }
+
   /// Runs the tiles down one strip of columns, and after the last strip their epilogue. Between them they ask for the
   /// part of the panels that comes next, which after the task's last strip is the first of the next task.
   void multiply_strip(const Size& strip) {
     const Size& rows = row_span_.length;
-    const Size pairs = ceil_div(rows, 2);
-    const Size full_tiles = min(max(floor_div(pairs - 2 * mod(-pairs, 3), 3), 0), floor_div(rows, kTileRows));
-    const Size tiles = full_tiles + ceil_div(rows - full_tiles * kTileRows, kShortTileRows);
+    const Size done = is_direct_ ? full_tiles() * kTileRows : 0;
+    const Size full = is_direct_ ? 0 : full_tiles();
+    const Size tiles = full + ceil_div(rows - full_tiles() * kTileRows, kShortTileRows);
 
     const int64_t strips = block_columns_ / tile_columns_;
     const Size next_chunk = chunk_ + floor_div(strip + 1, strips);
     const Size next_strip = mod(strip + 1, strips) + floor_div(next_chunk, chunks()) * strips;
     const Reg next = panel_address(next_strip * tile_columns_, mod(next_chunk, chunks()));
-    const Size stride = ceil_div(kPanelWidth, tiles);
-    const bool few_weights = at_most(depth_ * columns_ * product(batch_shape_), kFewWeights) == Truth::yes;
+    const Size stride = ceil_div(kPanelWidth, max(tiles, 1));
+    const bool few_weights = is_direct_ || has_few_weights();
     const Size is_last_chunk = chunk_ + 2 - chunks();
     const Size is_last = is_last_chunk + strip + 1 - strips_;
 
     k_.for_each(tiles, [&](const Size& number) {
-      const Size is_full = min(max(full_tiles - number, 0), 1);
-      const Size first = number * kShortTileRows + min(number, full_tiles) * (kTileRows - kShortTileRows);
+      const Size is_full = is_direct_ ? 0 : min(max(full - number, 0), 1);
+      const Size first = done + number * kShortTileRows + min(number, full) * (kTileRows - kShortTileRows);
       const Size height = min(kShortTileRows + is_full * (kTileRows - kShortTileRows), rows - first);
       k_.for_each(height * max(is_last_chunk - strip, 0), [&](const Size& row) { prefetch_row(first + row); });
       const TileOperands tile{.columns = tile_columns_,
@@ -350,6 +389,7 @@ class ContractionGenerator {
 
   std::optional<Size> run_;
   bool is_banded_ = false;  ///< Whether the left operand lies transposed, and is copied a chunk at a time.
+  bool is_direct_ = false;  ///< Whether full tiles go from their registers through the epilogue.
   int64_t step_ = 1;        ///< From one step of a row to the next, as tiles read it.
   int64_t block_columns_ = 0;
   Reg sums_;
