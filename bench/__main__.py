@@ -1,36 +1,21 @@
 """Gets the models, checks every output, times Tenon and its peers in turns, and prints the ratios."""
 
 import argparse
-import dataclasses
-import json
 import os
 import re
-import subprocess
 import sys
-from collections.abc import Callable
-from concurrent.futures.process import BrokenProcessPool
+import traceback
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import tenon
-from bench import backends, chat, formulas, language, library, load, mpi, narrow, pytorch, report, startup, training
-from bench.cases import CASES, Case
-from bench.formulas import FORMULAS, Formula
-from bench.measure import Settings, measure
-from bench.programs import prepare, race
-from bench.programs.jobs import PROGRAMS, Program
-from bench.worker import WorkerError
+from bench import chart, record
+from bench.part import Machine, Outcome, Part, Settings
+from bench.parts import DEFAULT, NAMES, PARTS
+from bench.record import Record
 from tenon import _core
 
-Subject = TypeVar("Subject", Case, Formula, Program)
-Result = TypeVar("Result")
-
-# The group of each case. That of a model's cases is the model.
-GROUPS = {case.name: case.model.name for case in CASES} | {formula.name: "expr" for formula in FORMULAS}
-GROUPS |= {name: name for name in ("language", "library", "narrow", "startup", "backends", "load")}
-GROUPS |= {"chat": "chat", "perplexity": "perplexity"}
-GROUPS |= {program.name: "programs" for program in PROGRAMS} | {job.name: "train" for job in training.JOBS}
-GROUPS |= pytorch.GROUPS | mpi.GROUPS
+HEADINGS = {part.name: part.heading for part in PARTS if part.heading}
 
 
 def positive(text: str) -> int:
@@ -40,102 +25,105 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def cases_named(name: str) -> list[str]:
-    """The name of this case, or those of all the cases of this group."""
-    found = [case for case, group in GROUPS.items() if name in {case, group}]
-    if not found:
-        raise argparse.ArgumentTypeError(f"{name!r} is not among {', '.join(GROUPS)}")
-    return found
+def cases_named(name: str) -> frozenset[str]:
+    """The cases that a name stands for."""
+    if name not in NAMES:
+        raise argparse.ArgumentTypeError(f"{name!r} is not among {', '.join(NAMES)}")
+    return NAMES[name]
 
 
-def parse_arguments() -> argparse.Namespace:
+def output(text: str) -> Path:
+    """An argument that names a file to write, which is refused now rather than after the measuring."""
+    path = Path(text)
+    if path.is_dir() or not path.parent.is_dir():
+        raise argparse.ArgumentTypeError(f"expected a file in a folder that exists, but got {text}")
+    return path
+
+
+def parse_arguments(words: Sequence[str] | None) -> argparse.Namespace:
     """The command line."""
+    defaults = ", ".join(part.name for part in PARTS if part.is_default)
     parser = argparse.ArgumentParser(prog="./dev bench", description=__doc__)
-    parser.add_argument("names", nargs="*", type=cases_named, metavar="NAME", help="a model or a case; default: all")
-    parser.add_argument("--threads", type=positive, default=2, help="for every engine; default: 2")
-    parser.add_argument("--rounds", type=positive, default=7, help="turns for each engine; default: 7")
-    parser.add_argument("--speed-only", action="store_true", help="leave out compile time and the growth of memory")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write every figure to this file")
-    return parser.parse_args()
+    add = parser.add_argument
+    add(
+        "names",
+        nargs="*",
+        type=cases_named,
+        metavar="NAME",
+        help=f"all, a part, a model or a case; default: {defaults}",
+    )
+    add("--threads", type=positive, default=2, help="for every engine; default: 2")
+    add("--rounds", type=positive, default=7, help="turns for each engine; default: 7")
+    add("--speed-only", action="store_true", help="leave out compile time and the growth of memory")
+    add("--json", type=output, metavar="FILE", help="also write the figures to this file")
+    add("--chart", type=output, metavar="FILE", help="also draw the speed over each peer in this file, as SVG")
+    add(
+        "--from",
+        dest="saved",
+        nargs="+",
+        type=Path,
+        metavar="FILE",
+        help="measure nothing: chart these files of --json",
+    )
+    arguments = parser.parse_args(words)
+    if arguments.saved and (arguments.names or arguments.json or not arguments.chart):
+        parser.error("--from needs --chart, and takes no names and no --json")
+    return arguments
 
 
-def measure_machine(threads: int) -> report.Machine:
+def measure_machine(threads: int) -> Machine:
     """The processor's name, and the best of a few measurements of its limits."""
-    names = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    info = Path("/proc/cpuinfo").read_text()
+    name = next(iter(re.findall(r"model name\s*: (.*)", info)), os.uname().machine)
+    # A virtual machine may give one name to several generations.
+    vectors = " with AVX-512" if " avx512f " in info else " with AVX2" if " avx2 " in info else ""
     flops, bandwidths = zip(*(_core.measure_limits(threads) for _ in range(3)), strict=True)
-    return report.Machine(names[0] if names else os.uname().machine, threads, max(flops), max(bandwidths))
+    return Machine(name + vectors, threads, max(flops), max(bandwidths))
 
 
-def measure_each(
-    subjects: list[Subject], measure_one: Callable[[Subject, Settings], Result], settings: Settings
-) -> list[Result]:
-    """The results of those that could be measured. The others say why not."""
-    results = []
-    for subject in subjects:
-        print(f"Measuring {subject.name}", file=sys.stderr)
-        try:
-            results.append(measure_one(subject, settings))
-        except (tenon.Error, WorkerError, BrokenProcessPool) as error:
-            print(f"{subject.name} failed: {error}", file=sys.stderr)
-    return results
+def outcome_of(part: Part, settings: Settings) -> Outcome:
+    """A part that breaks has failed, and the others still run."""
+    try:
+        return part.measure(settings)
+    except Exception:
+        traceback.print_exc()
+        return Outcome(passed=False)
+    finally:
+        sys.stdout.flush()
 
 
-def main() -> int:
-    """Runs the benchmark. The status is 1 if any check failed."""
-    arguments = parse_arguments()
-    names = {name for named in arguments.names for name in named}
-    cases = [case for case in CASES if not names or case.name in names]
-    chosen_formulas = [formula for formula in FORMULAS if not names or formula.name in names]
-    programs = [program for program in PROGRAMS if not names or program.name in names]
-    settings = Settings(arguments.threads, arguments.rounds, arguments.speed_only)
+def measure(arguments: argparse.Namespace) -> Record:
+    """Runs the named parts. The JSON file is written after each, so that a run which is stopped keeps its figures."""
     # Workers inherit these. NumPy does none of the timed work, so it needs no threads that could spin.
     os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1", OPENBLAS_NUM_THREADS="1")
     os.environ.pop("OPENBLAS_CORETYPE", None)
+    names = frozenset(name for named in arguments.names for name in named) or DEFAULT
+    machine = measure_machine(arguments.threads)
+    settings = Settings(names, arguments.threads, arguments.rounds, arguments.speed_only, machine)
+    run = Record(machine, {"Tenon": f"Tenon {tenon.__version__}"})
+    for part in PARTS:
+        if part.names & names:
+            run.add(part.name, outcome_of(part, settings))
+            if arguments.json:
+                arguments.json.write_text(record.as_json(run))
+    return run
 
-    extras = {"language": language.MINILM_CASES, "library": library.LIBRARY_CASES}
-    extras["narrow"] = [each.case for each in narrow.NARROWS]
-    extras["backends"] = backends.BACKEND_CASES
-    extras["startup"] = startup.STARTUP_CASES + startup.HOT_CASES
-    for case in cases + [case for name in extras.keys() & names for case in extras[name]]:
-        if not case.is_prepared():
-            subprocess.run([sys.executable, "-m", "bench.prepare", case.model.name], stdout=sys.stderr, check=True)
-    if programs and not prepare.is_prepared():
-        subprocess.run([sys.executable, "-m", "bench.programs.prepare"], stdout=sys.stderr, check=True)
-    machine = measure_machine(settings.threads)
-    results = measure_each(cases, measure, settings)
-    formula_results = measure_each(chosen_formulas, formulas.measure, settings)
-    program_results = measure_each(programs, race.measure, settings)
 
-    tables = [report.as_text(results, machine)] if results else []
-    tables += [formulas.as_text(formula_results)] if formula_results else []
-    tables += [race.as_text(program_results)] if program_results else []
-    print("".join(tables), end="")
-    if arguments.json and tables:
-        figures: dict[str, object] = {"machine": dataclasses.asdict(machine)}
-        figures |= report.as_json(results, machine) if results else {}
-        figures["formulas"] = [dataclasses.asdict(result) for result in formula_results]
-        figures["programs"] = [dataclasses.asdict(result) for result in program_results]
-        arguments.json.write_text(json.dumps(figures, indent=2) + "\n")
-    count = len(cases) + len(chosen_formulas) + len(programs)
-    failed = count - len(results) - len(formula_results) - len(program_results)
+def main(words: Sequence[str] | None = None) -> int:
+    """Runs the benchmark. The status is 1 if any check failed, or if the chart could not be drawn."""
+    arguments = parse_arguments(words)
+    runs = [] if arguments.saved else [measure(arguments)]
+    failed = [name for run in runs for name, outcome in run.outcomes.items() if not outcome.passed]
     if failed:
-        print(f"\n{failed} of {count} cases failed, and are in no table or mean.")
-    faults = [result.faults() for result in results] + [result.faults() for result in formula_results]
-    faults += [result.faults() for result in program_results]
-    is_wrong = "language" in names and not language.measure(settings.threads, settings.rounds)
-    if "chat" in names:
-        chat.measure_speed(settings.threads, settings.rounds, machine.bytes_per_second)
-    is_wrong |= "perplexity" in names and not chat.measure_perplexity(settings.threads)
-    is_wrong |= not pytorch.measure(names, settings.threads, settings.rounds)
-    is_wrong |= "library" in names and not library.measure(settings.threads, settings.rounds)
-    is_wrong |= "narrow" in names and not narrow.measure(settings.threads, settings.rounds)
-    is_wrong |= not training.measure(names, settings.threads, settings.rounds)
-    is_wrong |= not mpi.measure(names, settings.rounds)
-    is_wrong |= "backends" in names and not backends.check()
-    is_wrong |= "load" in names and not load.measure(settings.threads)
-    if "startup" in names:
-        startup.measure(settings.threads, settings.rounds)
-    return int(failed > 0 or any(faults) or is_wrong)
+        print(f"\nFailed: {', '.join(failed)}")
+    if arguments.chart:
+        try:
+            records = runs or [record.read(path) for path in arguments.saved]
+            arguments.chart.write_text(chart.draw(records, HEADINGS), encoding="utf-8")
+        except (OSError, ValueError) as error:
+            print(f"./dev bench: error: {error}", file=sys.stderr)
+            return 1
+    return int(bool(failed))
 
 
 if __name__ == "__main__":

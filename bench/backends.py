@@ -11,6 +11,8 @@ from pathlib import Path
 import tenon
 from bench.cases import CASES, Arrays, Case, load_arrays
 from bench.check import TOLERANCE, relative_error
+from bench.measure import prepare_cases
+from bench.part import Outcome, Settings
 
 BACKEND_CASES = [case for case in CASES if case.name in {"minilm-1x16", "resnet18-1"}]
 
@@ -41,8 +43,9 @@ RUNNERS: dict[str, Callable[[Case, Arrays], Arrays]] = {
 }
 
 
-def check() -> bool:
+def measure(_: Settings) -> Outcome:
     """Prints each back end's largest errors, and says whether all are within the tolerance."""
+    prepare_cases(BACKEND_CASES)
     print(f"\n{'Case':<14}{'Back end':<10}{'From the interpreter':>22}{'From PyTorch':>14}")
     worst = 0.0
     for case in BACKEND_CASES:
@@ -53,4 +56,4 @@ def check() -> bool:
             own, outside = (relative_error(outputs, truth) for truth in truths)
             print(f"{case.name:<14}{name:<10}{own:>22.1e}{outside:>14.1e}", flush=True)
             worst = max(worst, own, outside)
-    return worst <= TOLERANCE
+    return Outcome(worst <= TOLERANCE)

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 import statistics
 import time
 from collections.abc import Mapping, Sequence
@@ -17,10 +16,11 @@ import numpy.typing as npt
 import tenon
 from bench import llama_cpp
 from bench.measure import PAUSE_SECONDS
-from bench.worker import SPAWN, in_fresh_process
+from bench.part import LLAMA_CPP, Outcome, Ratio, Settings
+from bench.worker import SPAWN, in_fresh_process, status_bytes
 from tenon import _core
 
-ENGINES = ("Tenon", "llama.cpp")
+ENGINES = ("Tenon", LLAMA_CPP)
 CONTEXT = 1024
 PROMPT = 512
 STEPS = 64
@@ -61,12 +61,11 @@ def turn(engine: str, path: Path, threads: int, steps: int = STEPS, length: int 
     decoder = loaded(engine, path, threads)
     decoding = steps / seconds_to_answer(decoder, [1], steps)
     prompt = length / seconds_to_answer(decoder, list(range(1000, 1000 + length)), 0)
-    (kibibytes,) = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    return decoding, prompt, int(kibibytes) * 1024 / 1e6
+    return decoding, prompt, status_bytes("VmHWM") / 1e6
 
 
-def race(path: Path, threads: int, rounds: int, bandwidth: float) -> None:
-    """Prints the row of one file."""
+def race(path: Path, threads: int, rounds: int, bandwidth: float) -> list[Ratio]:
+    """Prints the row of one file, and gives its ratios in decoding and in a prompt."""
     turns: dict[str, list[tuple[float, float, float]]] = {engine: [] for engine in ENGINES}
     with ExitStack() as stack:
         pools = {engine: stack.enter_context(ProcessPoolExecutor(1, SPAWN)) for engine in ENGINES}
@@ -78,6 +77,10 @@ def race(path: Path, threads: int, rounds: int, bandwidth: float) -> None:
     ours, theirs = ([statistics.median(figure) for figure in zip(*turns[name], strict=True)] for name in ENGINES)
     pairs = "".join(f"{one:>10.1f}{other:>10.1f}{one / other:>7.2f}" for one, other in zip(ours, theirs, strict=True))
     print(f"{path.stem:<16}{pairs}{ours[0] * path.stat().st_size / bandwidth:>11.0%}", flush=True)
+    return [
+        Ratio(f"{path.stem} {job}", LLAMA_CPP, ours[index] / theirs[index])
+        for index, job in enumerate(("decoding", "prompt"))
+    ]
 
 
 def surprise(logits: npt.NDArray[np.float32], tokens: Sequence[int]) -> float:
@@ -113,10 +116,11 @@ def files_of(model: str) -> list[Path]:
     return [gguf_files.model_file(model, kind) for kind in llama_cpp.FILE_TYPES]
 
 
-def measure_perplexity(threads: int) -> bool:
+def measure_perplexity(settings: Settings) -> Outcome:
     """Prints the table, and says whether Tenon's is close to llama.cpp's on each file."""
     from bench import gguf_files
 
+    threads = settings.threads
     folder, files = gguf_files.smollm_folder(), files_of("smollm")
     tokens = tenon.LanguageModel(folder).tokenizer.encode(" ".join(TEXT.read_text().split())).ids
     print(
@@ -134,14 +138,15 @@ def measure_perplexity(threads: int) -> bool:
     is_right = max(ratios) <= 1 + PERPLEXITY_TOLERANCE
     if not is_right:
         print(f"\nA perplexity is more than {PERPLEXITY_TOLERANCE:.0%} above llama.cpp's.")
-    return is_right
+    return Outcome(is_right)
 
 
-def measure_speed(threads: int, rounds: int, bandwidth: float) -> None:
-    """Prints the table of speed and memory. `bandwidth` is in bytes a second."""
+def measure_speed(settings: Settings) -> Outcome:
+    """Prints the table of speed and memory."""
+    threads, bandwidth = settings.threads, settings.machine.bytes_per_second
     files = files_of("smollm") + files_of("llama1b")
     print(f"\nOn {threads} threads, which read {bandwidth / 1e9:.1f} GB/s from memory")
     print(f"{'':<16}{'decoding, tokens/s':>27}{'prompt, tokens/s':>27}{'peak MB':>27}")
     print(f"{'file':<16}{'     Tenon llama.cpp  ratio' * 3}{'bandwidth':>11}", flush=True)
-    for path in files:
-        race(path, threads, rounds, bandwidth)
+    ratios = [ratio for path in files for ratio in race(path, threads, settings.rounds, bandwidth)]
+    return Outcome(passed=True, ratios=ratios)

@@ -62,6 +62,12 @@ def load_openvino(ov: Any, path: Path, feeds: Arrays, threads: int, *, static: b
     )
 
 
+def require_vector_code(cache: Path) -> None:
+    """Refuses an Inductor that has left only scalar code in its cache."""
+    if not any("at::vec::Vectorized" in source.read_text() for source in cache.rglob("*.cpp")):
+        raise RuntimeError("Inductor wrote no vector code, so it would be no fair peer")
+
+
 TENON = Engine("Tenon", "tenon", load_tenon)
 ONNX_RUNTIME = Engine("ONNX Runtime", "onnxruntime", load_onnxruntime)
 ENGINES = (

@@ -2,7 +2,6 @@
 
 import functools
 import os
-import statistics
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -13,9 +12,10 @@ import numpy as np
 
 from bench.cases import Arrays
 from bench.check import TOLERANCE, relative_error
-from bench.engines import Engine, Session
-from bench.measure import Settings, time_in_turns
-from bench.report import table
+from bench.duel import Duel, measure_duels
+from bench.engines import Engine, Session, require_vector_code
+from bench.measure import median_seconds
+from bench.part import INDUCTOR, Outcome, Settings
 from bench.worker import Loaded, Worker
 
 SHAPE = (4096, 1024)
@@ -53,22 +53,6 @@ FORMULAS = (
 )
 
 
-@dataclass(frozen=True)
-class Result:
-    """The figures of one formula. Times are in seconds, and the error is against `torch.compile`."""
-
-    name: str
-    seconds: float
-    peer_seconds: float
-    first_call_seconds: float
-    peer_first_call_seconds: float
-    error: float
-
-    def faults(self) -> list[str]:
-        """The checks that failed, in words."""
-        return [] if self.error <= TOLERANCE else [f"Tenon differs from torch.compile by {self.error:.1e}"]
-
-
 def load_tenon(formula: Formula, tenon: Any, _path: Path, feeds: Arrays, threads: int) -> Session:
     """`tenon.expr`, after its first call."""
     run = functools.partial(tenon.expr, formula.text, *feeds.values(), threads=threads)
@@ -83,12 +67,11 @@ def load_inductor(formula: Formula, torch: Any, _path: Path, feeds: Arrays, thre
     torch.set_num_threads(threads)
     run = functools.partial(torch.compile(formula.function, dynamic=False), *map(torch.from_numpy, feeds.values()))
     run()
-    if not any("at::vec::Vectorized" in source.read_text() for source in Path(cache).rglob("*.cpp")):
-        raise RuntimeError("Inductor wrote no vector code, so it would be no fair peer")
+    require_vector_code(Path(cache))
     return Session(run, lambda result: {"result": result.numpy()})
 
 
-def measure(formula: Formula, settings: Settings) -> Result:
+def measure_one(formula: Formula, settings: Settings) -> Duel:
     """Checks and measures a formula."""
     random = np.random.default_rng(0)
     feeds = {name: random.standard_normal(SHAPE, np.float32) for name in formula.inputs}
@@ -101,25 +84,12 @@ def measure(formula: Formula, settings: Settings) -> Result:
         for engine in engines:
             workers.append(stack.enter_context(Worker(engine, Path(), feeds, settings.threads)))
             first_calls.append(workers[-1].call(Loaded.load_seconds))
-        ours, theirs = map(statistics.median, time_in_turns(workers, settings.rounds).values())
+        ours, theirs = median_seconds(workers, settings.rounds)
         error = relative_error(*(worker.call(Loaded.outputs) for worker in workers))
-    return Result(formula.name, ours, theirs, first_calls[0], first_calls[1], error)
+    return Duel(formula.name, ours, theirs, first_calls[0], first_calls[1], error, TOLERANCE)
 
 
-def as_text(results: list[Result]) -> str:
-    """The results as a table, and the checks that failed."""
-    rows = [
-        [
-            result.name,
-            f"{result.seconds * 1e3:.2f} ms",
-            f"{result.peer_seconds * 1e3:.2f} ms",
-            f"{result.peer_seconds / result.seconds:.2f}x",
-            f"{result.first_call_seconds * 1e3:.0f} ms",
-            f"{result.peer_first_call_seconds:.1f} s",
-            f"1/{result.peer_first_call_seconds / result.first_call_seconds:.0f}",
-        ]
-        for result in results
-    ]
-    header = ["formula", "Tenon", "torch.compile", "speed-up", "Tenon's first call", "torch.compile's", "ratio"]
-    faults = "".join(f"{result.name}: {fault}\n" for result in results for fault in result.faults())
-    return table(f"Formulas on {SHAPE[0]} x {SHAPE[1]} arrays", header, rows) + faults
+def measure(settings: Settings) -> Outcome:
+    """Prints the table for the chosen formulas."""
+    title = f"Formulas on {SHAPE[0]} x {SHAPE[1]} arrays, against torch.compile. The start is the first call."
+    return measure_duels(FORMULAS, measure_one, settings, title=title, peer=INDUCTOR, key="formulas")

@@ -14,12 +14,13 @@ import numpy as np
 
 import tenon
 from bench.cases import CASES, MINILM, Pretrained, load_arrays
+from bench.check import TOLERANCE
+from bench.measure import TURN_SECONDS, prepare_cases
+from bench.part import Outcome, Settings
 from tenon import _core
 
 MINILM_CASES = [case for case in CASES if case.model is MINILM]
 PROGRAM = Path(__file__).resolve().parents[1] / "examples" / "bert.tn"
-TOLERANCE = 1e-4
-TURN_SECONDS = 0.3
 NODE_COUNTS = (10_000, 100_000)
 
 
@@ -45,7 +46,7 @@ def compare_with_onnx(threads: int, rounds: int) -> bool:
     hub = importlib.import_module("huggingface_hub")
     weights = hub.hf_hub_download(MINILM.module.repository, "model.safetensors")
     models = tenon.compile(PROGRAM, weights=weights, threads=threads), tenon.compile(MINILM.path, threads=threads)
-    print(f"{'case':<14}{'program ms':>12}{'ONNX ms':>10}{'ratio':>8}{'error':>10}")
+    print(f"\n{'case':<14}{'program ms':>12}{'ONNX ms':>10}{'ratio':>8}{'error':>10}")
     errors = []
     for case in MINILM_CASES:
         feeds = load_arrays(case.inputs_path)
@@ -92,10 +93,11 @@ def measure_growth(threads: int) -> None:
         print(f"{row}{compiling:>11.3f}{1e6 * compiling / nodes:>11.1f}", flush=True)
 
 
-def measure(threads: int, rounds: int) -> bool:
+def measure(settings: Settings) -> Outcome:
     """Prints both tables, and says whether the program's outputs are right."""
-    is_right = compare_with_onnx(threads, rounds)
-    measure_growth(threads)
+    prepare_cases(MINILM_CASES)
+    is_right = compare_with_onnx(settings.threads, settings.rounds)
+    measure_growth(settings.threads)
     if not is_right:
         print(f"\n{PROGRAM.name} differs from PyTorch by more than {TOLERANCE}.")
-    return is_right
+    return Outcome(is_right)

@@ -1,7 +1,6 @@
 """One model under load: many callers, crowded processors, idleness, and jobs ten times the usual size."""
 
 import os
-import re
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -11,8 +10,9 @@ import numpy as np
 
 import tenon
 from bench.cases import Arrays
+from bench.part import Outcome, Settings
 from bench.report import table
-from bench.worker import SPAWN, in_fresh_process
+from bench.worker import SPAWN, in_fresh_process, status_bytes
 
 PROGRAM = Path(__file__).resolve().parents[1] / "examples" / "transformer.tn"
 CALLERS = 8
@@ -20,12 +20,6 @@ RUNS = 100_000
 PARTS = 10  # Memory is read after each.
 MOST_GROWTH = 16 << 20
 USUAL = {"depth": 2, "batch": 8, "length": 512}
-
-
-def status_bytes(field: str) -> int:
-    """A count of memory from this process's status."""
-    (kibibytes,) = re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
-    return int(kibibytes) * 1024
 
 
 def tokens(batch: int, length: int) -> Arrays:
@@ -95,8 +89,9 @@ def costs(threads: int, depth: int, batch: int, length: int) -> tuple[float, flo
     return compiling, statistics.median(times), operations, status_bytes("VmHWM") - before
 
 
-def measure(threads: int) -> bool:
+def measure(settings: Settings) -> Outcome:
     """Prints the figures, and says whether every answer was right and memory stayed flat."""
+    threads = settings.threads
     wrong, resident = in_fresh_process(many_callers, threads)
     print(f"\n{CALLERS} callers, {RUNS} runs at changing shapes: {wrong} differ from a lone caller's")
     print("Resident MiB after each tenth:", *(f"{each / 2**20:.0f}" for each in resident))
@@ -112,4 +107,4 @@ def measure(threads: int) -> bool:
         larger = in_fresh_process(costs, threads, **(USUAL | {name: 10 * size}))
         rows.append([name, *(f"{one / other:.1f}x" for one, other in zip(larger, usual, strict=True))])
     print(table("Ten times the usual", ["", "compiling", "a run", "its operations", "memory"], rows), end="")
-    return wrong == 0 and resident[-1] - resident[PARTS // 2] <= MOST_GROWTH
+    return Outcome(wrong == 0 and resident[-1] - resident[PARTS // 2] <= MOST_GROWTH)

@@ -1,14 +1,21 @@
-"""Takes the figures for one case."""
+"""How the parts take their figures, and all those of one model's case."""
 
 import statistics
+import subprocess
+import sys
 import time
+from collections.abc import Callable, Iterable
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import ExitStack
 from dataclasses import dataclass
+from typing import Protocol, TypeVar
 
+import tenon
 from bench.cases import Case, Suite, load_arrays
 from bench.check import TOLERANCE, Inspection, inspect, relative_error
 from bench.engines import ENGINES, ONNX_RUNTIME, TENON, Engine
-from bench.worker import Loaded, Worker, in_fresh_process
+from bench.part import Settings
+from bench.worker import Loaded, Worker, WorkerError, in_fresh_process
 
 TURN_SECONDS = 0.3
 TURN_RUNS = 3
@@ -17,13 +24,15 @@ COLD_STARTS = 3
 FASTER_PEER = "the faster"
 
 
-@dataclass(frozen=True)
-class Settings:
-    """How to measure."""
+class Named(Protocol):
+    """A case of any part."""
 
-    threads: int
-    rounds: int
-    speed_only: bool
+    @property
+    def name(self) -> str: ...
+
+
+Subject = TypeVar("Subject", bound=Named)
+Measured = TypeVar("Measured")
 
 
 @dataclass(frozen=True)
@@ -67,6 +76,27 @@ class Result:
         return [fault for fault, passed in checks.items() if not passed]
 
 
+def prepare_cases(cases: Iterable[Case]) -> None:
+    """Makes the files that the cache lacks."""
+    for case in cases:
+        if not case.is_prepared():
+            subprocess.run([sys.executable, "-m", "bench.prepare", case.model.name], stdout=sys.stderr, check=True)
+
+
+def measure_each(
+    subjects: Iterable[Subject], measure_one: Callable[[Subject, Settings], Measured], settings: Settings
+) -> list[Measured]:
+    """The results of those that could be measured. The others say why not."""
+    results = []
+    for subject in subjects:
+        print(f"Measuring {subject.name}", file=sys.stderr)
+        try:
+            results.append(measure_one(subject, settings))
+        except (tenon.Error, WorkerError, BrokenProcessPool) as error:
+            print(f"{subject.name} failed, and is in no table or mean: {error}", file=sys.stderr)
+    return results
+
+
 def time_in_turns(workers: list[Worker], rounds: int) -> dict[Worker, list[float]]:
     """Each worker's latency in each round. The order rotates, so that drift in the machine favours nobody."""
     turns: dict[Worker, list[float]] = {worker: [] for worker in workers}
@@ -76,6 +106,11 @@ def time_in_turns(workers: list[Worker], rounds: int) -> dict[Worker, list[float
             time.sleep(PAUSE_SECONDS)
             turns[worker].append(worker.call(Loaded.time_turn, TURN_SECONDS, TURN_RUNS))
     return turns
+
+
+def median_seconds(workers: list[Worker], rounds: int) -> list[float]:
+    """Each worker's median latency over its turns."""
+    return [statistics.median(turns) for turns in time_in_turns(workers, rounds).values()]
 
 
 def race(case: Case, settings: Settings) -> dict[str, Figures]:
@@ -113,7 +148,7 @@ def peak_at_length(case: Case, engine: Engine, length: int, threads: int) -> int
         return worker.call(Loaded.peak_bytes)
 
 
-def measure(case: Case, settings: Settings) -> Result:
+def measure_case(case: Case, settings: Settings) -> Result:
     """Checks and measures a case whose files are prepared."""
     inspection = in_fresh_process(inspect, case, settings.threads)
     figures = race(case, settings)

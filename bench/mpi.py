@@ -13,9 +13,9 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from bench import mpi_rank, training
+from bench.part import DISTRIBUTED, Outcome, Ratio, Settings, combined
 from bench.report import table
 
-GROUPS = {"mpi-train": "mpi", "mpi-decode": "mpi"}
 LAUNCHER = "mpirun --allow-run-as-root --oversubscribe --bind-to none --mca pml ob1 --mca btl self,vader"
 LAUNCHER += " --mca oob_tcp_if_include lo --timeout 600"
 
@@ -62,12 +62,12 @@ def time_cells(seconds: float, predicted: float | None) -> list[str]:
     return [f"{seconds * 1e3:.1f} ms", f"{predicted * 1e3:.1f} ms", f"{predicted / seconds - 1:+.0%}"]
 
 
-def measure_training(rounds: int) -> bool:
+def measure_training(rounds: int) -> Outcome:
     """Prints the table, and says whether all had the same losses."""
     with tempfile.TemporaryDirectory() as folder:
         start = Path(folder, "start.safetensors")
         launches = {"Tenon, 1 rank": (1, "tenon", start), "Tenon, 2 ranks": (2, "tenon", start)}
-        results = in_turns(launches | {"DistributedDataParallel, 2 ranks": (2, "torch", start)}, rounds)
+        results = in_turns(launches | {f"{DISTRIBUTED}, 2 ranks": (2, "torch", start)}, rounds)
     alone = results["Tenon, 1 rank"]
     errors = [np.abs(np.divide(each["losses"], alone["losses"]) - 1).max() for each in results.values()]
     job = training.JOBS[0]
@@ -80,10 +80,11 @@ def measure_training(rounds: int) -> bool:
     ]
     header = ["", "step", "predicted", "off by", "speed", "error"]
     print(table("Training the small GPT, with one thread a rank", header, rows), end="")
-    return bool(max(errors) <= training.TOLERANCE)
+    speed = results[f"{DISTRIBUTED}, 2 ranks"]["seconds"] / results["Tenon, 2 ranks"]["seconds"]
+    return Outcome(bool(max(errors) <= training.TOLERANCE), [Ratio("mpi-train", DISTRIBUTED, speed)])
 
 
-def measure_decoding(rounds: int) -> bool:
+def measure_decoding(rounds: int) -> Outcome:
     """Prints the table, and says whether the splits gave the logits of one rank."""
     from bench import gguf_files
 
@@ -99,10 +100,12 @@ def measure_decoding(rounds: int) -> bool:
         rows.append([split, str(ranks[split]), *times, *peaks, f"{errors[split]:.0e}"])
     header = ["split", "ranks", "token", "predicted", "off by", "peak of a rank", "of one rank's", "error"]
     print(table(f"Decoding with {path.stem}, with one thread a rank", header, rows), end="")
-    return not any(errors.values())
+    return Outcome(not any(errors.values()))
 
 
-def measure(names: set[str], rounds: int) -> bool:
-    """Prints the named tables, and says whether the results were right."""
-    is_right = "mpi-train" not in names or measure_training(rounds)
-    return ("mpi-decode" not in names or measure_decoding(rounds)) and is_right
+CASES = {"mpi-train": measure_training, "mpi-decode": measure_decoding}
+
+
+def measure(settings: Settings) -> Outcome:
+    """Prints the chosen tables."""
+    return combined([measure_one(settings.rounds) for name, measure_one in CASES.items() if name in settings.names])

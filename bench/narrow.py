@@ -2,7 +2,6 @@
 
 import functools
 import shutil
-import statistics
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -15,7 +14,8 @@ from bench import report
 from bench.cases import CACHE, CASES, Arrays, Case, load_arrays
 from bench.check import same_bits
 from bench.engines import ONNX_RUNTIME, TENON, Engine, load_openvino, load_tenon
-from bench.measure import time_in_turns
+from bench.measure import median_seconds, prepare_cases
+from bench.part import Outcome, Ratio, Settings
 from bench.worker import Loaded, Worker, in_fresh_process
 
 # How much further from PyTorch's f32 outputs Tenon may be than its peer is.
@@ -55,6 +55,11 @@ class Narrow:
     precision: str = "f32"
 
     @property
+    def name(self) -> str:
+        """As in "resnet50-1 qdq"."""
+        return f"{self.base} {self.form}"
+
+    @property
     def case(self) -> Case:
         """The f32 case, which gives the inputs and the outputs to come close to."""
         return next(case for case in CASES if case.name == self.base)
@@ -91,8 +96,9 @@ def run_alone(narrow: Narrow) -> Arrays:
     return dict(model.run(load_arrays(narrow.case.inputs_path)))
 
 
-def measure_one(narrow: Narrow, threads: int, rounds: int) -> list[str]:
+def measure_one(narrow: Narrow, settings: Settings) -> tuple[list[str], Outcome]:
     """The row of the table, whose last cell is "passed" or the check that failed."""
+    threads = settings.threads
     if narrow.make and not narrow.path.exists():
         narrow.path.parent.mkdir(exist_ok=True)
         partial = narrow.path.with_suffix(".partial.onnx")
@@ -103,22 +109,23 @@ def measure_one(narrow: Narrow, threads: int, rounds: int) -> list[str]:
     with ExitStack() as stack:
         workers = [stack.enter_context(Worker(engine, narrow.path, feeds, threads)) for engine in (ours, *narrow.peers)]
         outputs = {worker: worker.call(Loaded.outputs) for worker in workers}
-        seconds = {worker: statistics.median(turns) for worker, turns in time_in_turns(workers, rounds).items()}
+        seconds = dict(zip(workers, median_seconds(workers, settings.rounds), strict=True))
     own, peer = workers[0], min(workers[1:], key=seconds.__getitem__)
     own_error, peer_error = (typical_error(outputs[worker], expected) for worker in (own, peer))
     checks = {
         "too far from PyTorch": own_error <= ERROR_RATIO * peer_error,
         "the bits depend on the threads": same_bits(outputs[own], in_fresh_process(run_alone, narrow)),
     }
-    speed = [f"{seconds[own] * 1e3:#.4g}", f"{seconds[peer] * 1e3:#.4g}", f"{seconds[peer] / seconds[own]:.2f}x"]
+    ratio = Ratio(narrow.name, peer.engine.name, seconds[peer] / seconds[own])
+    speed = [f"{seconds[own] * 1e3:#.4g}", f"{seconds[peer] * 1e3:#.4g}", f"{ratio.speed:.2f}x"]
     verdict = "; ".join(fault for fault, passed in checks.items() if not passed) or "passed"
-    return [f"{narrow.base} {narrow.form}", peer.engine.name, *speed, f"{own_error:.1e}", f"{peer_error:.1e}", verdict]
+    row = [narrow.name, ratio.peer, *speed, f"{own_error:.1e}", f"{peer_error:.1e}", verdict]
+    return row, Outcome(all(checks.values()), [ratio])
 
 
-def measure(threads: int, rounds: int) -> bool:
-    """Prints the table, and says whether every check passed."""
-    rows = [measure_one(narrow, threads, rounds) for narrow in NARROWS]
+def measure(settings: Settings) -> Outcome:
+    """Prints the table."""
+    prepare_cases(narrow.case for narrow in NARROWS)
     title = "Median latency in ms in 8-bit integers and bf16, and the typical difference from PyTorch in f32."
     header = ["case", "peer", "Tenon", "peer's", "speed", "Tenon's error", "peer's error", "checks"]
-    print(report.table(title, header, rows), end="")
-    return all(row[-1] == "passed" for row in rows)
+    return report.measure_rows(title, header, NARROWS, measure_one, settings)

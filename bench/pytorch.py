@@ -2,7 +2,6 @@
 
 import functools
 import os
-import statistics
 import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -12,11 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from bench import part
 from bench.cases import CACHE, Arrays, Input
 from bench.check import TOLERANCE, relative_error
-from bench.engines import Engine, Session
-from bench.measure import time_in_turns
-from bench.report import table
+from bench.engines import Engine, Session, require_vector_code
+from bench.measure import median_seconds
+from bench.part import Outcome, Ratio, Settings
+from bench.report import measure_rows
 from bench.worker import Loaded, Worker
 
 
@@ -39,8 +40,6 @@ NETWORKS = (
     Network("gpt2", "GPT2LMHeadModel", Input((1, 128), range(50257)), {"use_cache": False}),
     Network("resnet50", "ResNetForImageClassification", Input((1, 3, 224, 224)), {"num_labels": 1000}),
 )
-# "torch" and "torch-cold" stand for all the cases of speed, and of the first result.
-GROUPS = {f"{group}-{network.name}": group for group in ("torch", "torch-cold") for network in NETWORKS}
 
 
 @dataclass(frozen=True)
@@ -84,9 +83,8 @@ def load(network: Network, side: Side, torch: Any, cache: Path, feeds: Arrays, t
         module = torch.compile(module, backend=side.backend, dynamic=side.is_dynamic, options=dict(side.options))
 
     def name_outputs(result: Any) -> Arrays:
-        sources = (path.read_text() for path in cache.rglob("*.cpp"))
-        if side.backend == "inductor" and not any("at::vec::Vectorized" in source for source in sources):
-            raise RuntimeError("Inductor wrote no vector code, so it would be no fair peer")
+        if side.backend == "inductor":
+            require_vector_code(cache)
         return {"result": result[0].numpy()}
 
     return Session(functools.partial(module, torch.from_numpy(feeds["input"])), name_outputs)
@@ -97,18 +95,21 @@ def start(network: Network, side: Side, cache: Path, threads: int) -> Worker:
     return Worker(Engine(side.name, "torch", functools.partial(load, network, side)), cache, network.feeds(), threads)
 
 
-def speed_row(network: Network, threads: int, rounds: int) -> tuple[list[str], float]:
-    """The latencies, and the greatest error of any side against eager. Inductor's cache is kept from run to run."""
+def speed_row(network: Network, settings: Settings) -> tuple[list[str], Outcome]:
+    """The latencies, and whether every side agrees with eager. Inductor's cache is kept from run to run."""
+    cache = CACHE / "inductor" / network.name
     with ExitStack() as stack:
         workers, outputs = [], []
         for side in SIDES:
-            workers.append(stack.enter_context(start(network, side, CACHE / "inductor" / network.name, threads)))
+            workers.append(stack.enter_context(start(network, side, cache, settings.threads)))
             outputs.append(workers[-1].call(Loaded.outputs))
-        seconds = list(map(statistics.median, time_in_turns(workers, rounds).values()))
+        seconds = median_seconds(workers, settings.rounds)
     best = min(each for side, each in zip(SIDES, seconds, strict=True) if side.backend == "inductor")
     error = max(relative_error(each, outputs[SIDES.index(EAGER)]) for each in outputs)
-    speedup = best / seconds[SIDES.index(TENON)]
-    return [network.name, *(f"{each * 1e3:.1f}" for each in seconds), f"{speedup:.2f}x", f"{error:.0e}"], error
+    ours, eager = seconds[SIDES.index(TENON)], seconds[SIDES.index(EAGER)]
+    ratios = [Ratio(network.name, part.EAGER, eager / ours), Ratio(network.name, part.INDUCTOR, best / ours)]
+    row = [network.name, *(f"{each * 1e3:.1f}" for each in seconds), f"{best / ours:.2f}x", f"{error:.0e}"]
+    return row, Outcome(error <= TOLERANCE, ratios)
 
 
 def first_call(network: Network, side: Side, cache: Path, threads: int) -> float:
@@ -119,19 +120,24 @@ def first_call(network: Network, side: Side, cache: Path, threads: int) -> float
     return seconds
 
 
-def cold_row(network: Network, threads: int) -> list[str]:
+def cold_row(network: Network, settings: Settings) -> tuple[list[str], Outcome]:
     """The first call of each back end as it comes, with empty caches, and then Inductor's with what that has left."""
+    threads = settings.threads
     with tempfile.TemporaryDirectory() as empty:
         ours, cold, warm = (first_call(network, side, Path(empty), threads) for side in (TENON, INDUCTOR, INDUCTOR))
-    return [network.name, f"{ours:.1f}", f"{cold:.1f}", f"{ours / cold:.2f}", f"{warm:.1f}"]
+    row = [network.name, f"{ours:.1f}", f"{cold:.1f}", f"{ours / cold:.2f}", f"{warm:.1f}"]
+    return row, Outcome(passed=True, ratios=[Ratio(network.name, part.INDUCTOR, cold / ours)])
 
 
-def measure(names: set[str], threads: int, rounds: int) -> bool:
-    """Prints the tables for the named cases, and says whether the results were right."""
-    results = [speed_row(network, threads, rounds) for network in NETWORKS if f"torch-{network.name}" in names]
+def measure_speed(settings: Settings) -> Outcome:
+    """Prints the latencies of the chosen networks."""
+    networks = [network for network in NETWORKS if f"torch-{network.name}" in settings.names]
     header = ["model", *(side.name for side in SIDES), "over Inductor's best", "error"]
-    print(table("Median latency in ms through torch.compile.", header, [row for row, _ in results]), end="")
-    rows = [cold_row(network, threads) for network in NETWORKS if f"torch-cold-{network.name}" in names]
+    return measure_rows("Median latency in ms through torch.compile.", header, networks, speed_row, settings)
+
+
+def measure_cold(settings: Settings) -> Outcome:
+    """Prints the times of the chosen networks' first calls."""
+    networks = [network for network in NETWORKS if f"torch-cold-{network.name}" in settings.names]
     header = ["model", "Tenon", "Inductor", "ratio", "Inductor, warm cache"]
-    print(table("Seconds to the first result through torch.compile.", header, rows), end="")
-    return all(error <= TOLERANCE for _, error in results)
+    return measure_rows("Seconds to the first result through torch.compile.", header, networks, cold_row, settings)

@@ -3,22 +3,13 @@
 import dataclasses
 import itertools
 import statistics
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 from bench.engines import ONNX_RUNTIME, TENON
-from bench.measure import FASTER_PEER, Result
+from bench.measure import FASTER_PEER, Result, Subject, measure_each
+from bench.part import Machine, Outcome, Settings, combined
 
 MEBIBYTE = 1 << 20
-
-
-@dataclass(frozen=True)
-class Machine:
-    """Where the figures were taken, and what it can do on those threads."""
-
-    processor: str
-    threads: int
-    flops_per_second: float
-    bytes_per_second: float
 
 
 def table(title: str, header: list[str], rows: list[list[str]]) -> str:
@@ -32,6 +23,19 @@ def table(title: str, header: list[str], rows: list[list[str]]) -> str:
         cells = [label.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]
         lines.append(f"| {' | '.join(cells)} |\n")
     return f"\n{title}\n\n{''.join(lines)}"
+
+
+def measure_rows(
+    title: str,
+    header: list[str],
+    subjects: Sequence[Subject],
+    row_of: Callable[[Subject, Settings], tuple[list[str], Outcome]],
+    settings: Settings,
+) -> Outcome:
+    """Prints a table with a row for each subject. One that cannot be measured has none, and fails the part."""
+    results = measure_each(subjects, row_of, settings)
+    print(table(title, header, [row for row, _ in results]), end="")
+    return combined([Outcome(len(results) == len(subjects)), *(outcome for _, outcome in results)])
 
 
 def peers(results: list[Result]) -> list[str]:
@@ -135,11 +139,11 @@ def as_text(results: list[Result], machine: Machine) -> str:
     return "".join([heading, *tables, *map(growth_table, results), check_table(results)])
 
 
-def as_json(results: list[Result], machine: Machine) -> dict[str, object]:
+def as_json(results: list[Result]) -> dict[str, object]:
     """Every figure, in seconds and bytes."""
     cases = [
         dataclasses.asdict(result)
         | {"speedups": {peer: result.speedup(peer) for peer in peers(results)}, "faults": result.faults()}
         for result in results
     ]
-    return {"machine": dataclasses.asdict(machine), "cases": cases, "mean_speedups": mean_speedups(results)}
+    return {"cases": cases, "mean_speedups": mean_speedups(results)}

@@ -11,6 +11,8 @@ import tenon
 from bench.cases import CASES, Case, load_arrays
 from bench.engines import ONNX_RUNTIME, TENON, Engine
 from bench.language import turn
+from bench.measure import prepare_cases
+from bench.part import Outcome, Ratio, Settings
 from bench.worker import in_fresh_process
 
 STARTUP_CASES = [case for case in CASES if case.name in {"minilm-1x128", "resnet50-1"}]
@@ -18,9 +20,10 @@ HOT_CASES = [case for case in CASES if case.name in {"minilm-1x16", "mobilenet-1
 WARM_UP_SECONDS = 10
 
 
-def first_result(engine: Engine, path: Path, inputs: Path, threads: int, cache: str) -> float:
-    """The seconds to load the model and run it once. Importing the engine is left out."""
-    os.environ["TENON_CACHE_DIR"] = cache
+def first_result(engine: Engine, path: Path, inputs: Path, threads: int, cache: str | None = None) -> float:
+    """The seconds to load the model and run it once, with any `cache` as Tenon's. Importing the engine is left out."""
+    if cache:
+        os.environ["TENON_CACHE_DIR"] = cache
     module, feeds = engine.imported(), load_arrays(inputs)
     start = time.perf_counter()
     session = engine.load(module, path, feeds, threads)
@@ -28,7 +31,7 @@ def first_result(engine: Engine, path: Path, inputs: Path, threads: int, cache: 
     return time.perf_counter() - start
 
 
-def measure_start(case: Case, threads: int, rounds: int) -> None:
+def measure_start(case: Case, threads: int, rounds: int) -> list[Ratio]:
     """Prints the medians over fresh processes, which take turns."""
     times = []
     for _ in range(rounds):
@@ -39,6 +42,10 @@ def measure_start(case: Case, threads: int, rounds: int) -> None:
             )
     cold, warm, peer = (1e3 * statistics.median(column) for column in zip(*times, strict=True))
     print(f"{case.name:<14}{cold:>16.0f}{warm:>15.0f}{peer:>17.0f}{warm / peer:>8.2f}", flush=True)
+    return [
+        Ratio(f"{case.name}, {cache} cache", ONNX_RUNTIME.name, peer / ours)
+        for cache, ours in (("empty", cold), ("warm", warm))
+    ]
 
 
 def measure_hot_shape(case: Case, threads: int, rounds: int) -> None:
@@ -54,11 +61,13 @@ def measure_hot_shape(case: Case, threads: int, rounds: int) -> None:
     print(f"{case.name:<14}{general:>12.3f}{special:>16.3f}{general / special:>10.3f}{kept:>14}", flush=True)
 
 
-def measure(threads: int, rounds: int) -> None:
-    """Prints both tables."""
-    print(f"{'first result':<14}{'empty cache ms':>16}{'warm cache ms':>15}{'ONNX Runtime ms':>17}{'ratio':>8}")
-    for case in STARTUP_CASES:
-        measure_start(case, threads, rounds)
+def measure(settings: Settings) -> Outcome:
+    """Prints both tables. The ratios are those of the first result."""
+    prepare_cases(STARTUP_CASES + HOT_CASES)
+    threads, rounds = settings.threads, settings.rounds
+    print(f"\n{'first result':<14}{'empty cache ms':>16}{'warm cache ms':>15}{'ONNX Runtime ms':>17}{'ratio':>8}")
+    ratios = [ratio for case in STARTUP_CASES for ratio in measure_start(case, threads, rounds)]
     print(f"\n{'hot shape':<14}{'general ms':>12}{'specialised ms':>16}{'speed-up':>10}{'kernels kept':>14}")
     for case in HOT_CASES:
         measure_hot_shape(case, threads, rounds)
+    return Outcome(passed=True, ratios=ratios)

@@ -3,7 +3,6 @@
 import ctypes
 import functools
 import os
-import statistics
 import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -14,9 +13,10 @@ from typing import Any
 import numpy as np
 
 from bench.cases import CACHE, Arrays
-from bench.engines import Engine, Session
-from bench.measure import time_in_turns
-from bench.report import table
+from bench.engines import Engine, Session, require_vector_code
+from bench.measure import median_seconds
+from bench.part import EAGER, INDUCTOR, Outcome, Ratio, Settings
+from bench.report import measure_rows
 from bench.worker import Loaded, Worker
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
@@ -97,37 +97,39 @@ def load_torch(job: Job, torch: Any, start: Path, feeds: Arrays, threads: int, *
         return float(loss.detach())
 
     def name_outputs(loss: float) -> Arrays:
-        if is_compiled and not any("at::vec::Vectorized" in path.read_text() for path in cache.rglob("*.cpp")):
-            raise RuntimeError("Inductor wrote no vector code, so it would be no fair peer")
+        if is_compiled:
+            require_vector_code(cache)
         return {"loss": np.array(loss)}
 
     return Session(step, name_outputs)
 
 
-def row_of(job: Job, threads: int, rounds: int) -> tuple[list[str], float]:
-    """The figures, and how far Tenon's first losses are from eager PyTorch's."""
+def row_of(job: Job, settings: Settings) -> tuple[list[str], Outcome]:
+    """The figures, and whether Tenon's first losses are close to eager PyTorch's."""
     engines = [
         Engine("Tenon", "tenon", functools.partial(load_tenon, job)),
-        Engine("eager", "torch", functools.partial(load_torch, job, is_compiled=False)),
-        Engine("Inductor", "torch", functools.partial(load_torch, job, is_compiled=True)),
+        Engine(EAGER, "torch", functools.partial(load_torch, job, is_compiled=False)),
+        Engine(INDUCTOR, "torch", functools.partial(load_torch, job, is_compiled=True)),
     ]
     with ExitStack() as stack:
         start = Path(stack.enter_context(tempfile.TemporaryDirectory()), "start.safetensors")
         workers, losses = [], []
         for engine in engines:
-            workers.append(stack.enter_context(Worker(engine, start, job.feeds(), threads)))
+            workers.append(stack.enter_context(Worker(engine, start, job.feeds(), settings.threads)))
             losses.append(np.array([workers[-1].call(Loaded.outputs)["loss"] for _ in range(CHECKED_STEPS)]))
-        seconds = [statistics.median(turns) for turns in time_in_turns(workers, rounds).values()]
+        seconds = median_seconds(workers, settings.rounds)
         peaks = [worker.call(Loaded.peak_bytes) for worker in workers]
     error = float(np.abs(losses[0] / losses[1] - 1).max())
     row = [job.name, *(f"{each * 1e3:.1f} ms" for each in seconds), f"{min(seconds[1:]) / seconds[0]:.2f}x"]
-    return [*row, *(f"{peak / 2**20:.0f}" for peak in peaks), f"{error:.0e}"], error
+    row += [*(f"{peak / 2**20:.0f}" for peak in peaks), f"{error:.0e}"]
+    ratios = [
+        Ratio(job.name, peer.name, each / seconds[0]) for peer, each in zip(engines[1:], seconds[1:], strict=True)
+    ]
+    return row, Outcome(error <= TOLERANCE, ratios)
 
 
-def measure(names: set[str], threads: int, rounds: int) -> bool:
-    """Prints the table for the named jobs, and says whether Tenon's losses were right."""
-    results = [row_of(job, threads, rounds) for job in JOBS if job.name in names]
-    if results:
-        header = ["job", "Tenon", "eager", "Inductor", "over the faster", "MiB", "eager's", "Inductor's", "error"]
-        print(table("A step of training", header, [row for row, _ in results]), end="")
-    return all(error <= TOLERANCE for _, error in results)
+def measure(settings: Settings) -> Outcome:
+    """Prints the table for the chosen jobs."""
+    jobs = [job for job in JOBS if job.name in settings.names]
+    header = ["job", "Tenon", "eager", "Inductor", "over the faster", "MiB", "eager's", "Inductor's", "error"]
+    return measure_rows("A step of training", header, jobs, row_of, settings)

@@ -29,6 +29,12 @@ def in_fresh_process(job: Callable[Arguments, Result], *args: Arguments.args, **
         return pool.submit(job, *args, **kwargs).result()
 
 
+def status_bytes(field: str) -> int:
+    """A count of memory from this process's status."""
+    (kibibytes,) = re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())
+    return int(kibibytes) * 1024
+
+
 class Loaded:
     """A model in one engine, as the worker process holds it."""
 
@@ -67,8 +73,7 @@ class Loaded:
     def peak_bytes(self) -> int:
         """The most memory that this process has held, after one more run."""
         self.session.run()
-        (kibibytes,) = re.findall(r"VmHWM:\s*(\d+) kB", Path("/proc/self/status").read_text())
-        return int(kibibytes) * 1024
+        return status_bytes("VmHWM")
 
     def outputs(self) -> Arrays:
         """The outputs of one run."""

@@ -2,39 +2,23 @@
 
 import functools
 import math
-import statistics
+import subprocess
 import sys
 import time
 from contextlib import ExitStack
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from bench.cases import Arrays
 from bench.check import relative_error
+from bench.duel import Duel, measure_duels
 from bench.engines import ONNX_RUNTIME, TENON, Engine, Session
-from bench.measure import Settings, time_in_turns
-from bench.programs.jobs import FOLDER, PACKAGES, Program
-from bench.report import table
+from bench.measure import median_seconds
+from bench.part import Outcome, Settings
+from bench.programs import prepare
+from bench.programs.jobs import FOLDER, PACKAGES, PROGRAMS, Program
 from bench.worker import Loaded, Worker
-
-
-@dataclass(frozen=True)
-class Result:
-    """How a program did. Start-up is its imports, its loading of models and its first job."""
-
-    name: str
-    seconds: float
-    peer_seconds: float
-    start_seconds: float
-    peer_start_seconds: float
-    error: float
-    tolerance: float
-
-    def faults(self) -> list[str]:
-        """The checks that failed, in words."""
-        return [] if self.error <= self.tolerance else [f"its answers differ from ONNX Runtime's by {self.error:.1e}"]
 
 
 def load_program(program: Program, runtime: Any, *_: object) -> Session:
@@ -56,7 +40,7 @@ def difference(answers: Arrays, expected: Arrays) -> float:
     return relative_error(answers, floats) if floats else 0.0
 
 
-def measure(program: Program, settings: Settings) -> Result:
+def measure_one(program: Program, settings: Settings) -> Duel:
     """Checks and times a program whose files are prepared."""
     load = functools.partial(load_program, program)
     workers, answers, starts = [], [], []
@@ -67,24 +51,13 @@ def measure(program: Program, settings: Settings) -> Result:
             start = time.perf_counter()
             answers.append(workers[-1].call(Loaded.outputs))
             starts.append(loading + time.perf_counter() - start)
-        ours, theirs = map(statistics.median, time_in_turns(workers, settings.rounds).values())
-    return Result(program.name, ours, theirs, starts[0], starts[1], difference(*answers), program.tolerance)
+        ours, theirs = median_seconds(workers, settings.rounds)
+    return Duel(program.name, ours, theirs, starts[0], starts[1], difference(*answers), program.tolerance)
 
 
-def as_text(results: list[Result]) -> str:
-    """The results as a table, and the checks that failed."""
-    rows = [
-        [
-            result.name,
-            f"{result.seconds * 1e3:.1f} ms",
-            f"{result.peer_seconds * 1e3:.1f} ms",
-            f"{result.peer_seconds / result.seconds:.2f}x",
-            f"{result.start_seconds:.2f} s",
-            f"{result.peer_start_seconds:.2f} s",
-            f"{result.error:.1e}",
-        ]
-        for result in results
-    ]
-    header = ["program", "Tenon", "ONNX Runtime", "speed-up", "Tenon's start-up", "ONNX Runtime's", "difference"]
-    faults = "".join(f"{result.name}: {fault}\n" for result in results for fault in result.faults())
-    return table("Programs, unchanged, through install()", header, rows) + faults
+def measure(settings: Settings) -> Outcome:
+    """Prints the table for the chosen programs."""
+    if not prepare.is_prepared():
+        subprocess.run([sys.executable, "-m", prepare.__name__], stdout=sys.stderr, check=True)
+    title = "Programs, unchanged, through install(). The start is the imports, the loading and the first job."
+    return measure_duels(PROGRAMS, measure_one, settings, title=title, peer=ONNX_RUNTIME.name, key="programs")

@@ -54,11 +54,10 @@ def dev_commands():
     return set(re.findall(r"^  (\w+) ", help_of(ROOT / "dev"), re.MULTILINE))
 
 
-def bench_groups():
-    """The group of each case."""
+def bench_table(name):
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(ROOT)
-        return pkgutil.resolve_name("bench.__main__:GROUPS")
+        return pkgutil.resolve_name(f"bench.parts:{name}")
 
 
 def assert_prints(block, printed):
@@ -94,7 +93,7 @@ def check_words(words):
         case ["./dev", "bench", *rest]:
             assert flags <= flags_in(help_of(sys.executable, "-m", "bench"))
             names = set(itertools.takewhile(lambda word: word not in flags, rest))
-            assert names <= {*bench_groups(), *bench_groups().values()}
+            assert names <= set(bench_table("NAMES"))
         case ["./dev", "fuzz", *_]:
             assert flags <= flags_in(help_of(sys.executable, "-m", "tools.fuzz"))
         case ["./dev", command, *_]:
@@ -218,7 +217,7 @@ def test_the_manual_names_all_that_there_is():
     public = [*tenon.__all__, *inspect.signature(tenon.compile).parameters]
     assert [name for name in public if not re.search(rf"`(tenon\.)?{name}\b", text["python"])] == []
     assert [name for name in dev_commands() if f"`./dev {name}" not in text["development"]] == []
-    assert [name for name in {*bench_groups().values()} if not re.search(f"`{name}[`-]", text["development"])] == []
+    assert [name for name in bench_table("GROUPS") if not re.search(f"`{name}[`-]", text["development"])] == []
     folders = [path.relative_to(ROOT / "src") for path in [*ROOT.glob("src/*/"), *ROOT.glob("src/backend/*/")]]
     assert [folder for folder in folders if not re.search(f"`{folder}[`/]", text["architecture"])] == []
     assert [page for page in PAGES if page != "README" and f"(docs/{page}.md)" not in text["README"]] == []
