@@ -39,8 +39,8 @@ target_include_directories(tenon_onnx PRIVATE ${PROTOZERO_INCLUDE_DIR} ${RE2_INC
 target_link_libraries(tenon_onnx PRIVATE ${RE2_LIBRARY})
 
 tenon_layer(lang tenon_autodiff tenon_formats)
-include(${PROJECT_SOURCE_DIR}/cmake/standard_library.cmake)
-tenon_embed_standard_library(tenon_lang)
+tenon_embed(tenon_lang FUNCTION tenon::lang::standard_library HEADER lang/program.h
+            ROOT ${PROJECT_SOURCE_DIR} GLOB std/*.tn)
 # Its many small files instantiate the same templates, so they compile several times faster in batches.
 set_target_properties(tenon_lang PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 9
                       UNITY_BUILD_CODE_BEFORE_INCLUDE "// NOLINTNEXTLINE(bugprone-suspicious-include)")
@@ -55,12 +55,12 @@ tenon_layer(kernel tenon_plan)
 tenon_layer(backend tenon_kernel)
 target_include_directories(tenon_backend SYSTEM PRIVATE ${LLVM_INCLUDE_DIRS})
 target_link_libraries(tenon_backend PRIVATE ${TENON_LLVM_LIBRARIES})
-include(${PROJECT_SOURCE_DIR}/cmake/python_sources.cmake)
-tenon_embed_python_sources(tenon_backend)
+tenon_embed(tenon_backend FUNCTION tenon::torch::python_sources HEADER backend/torch/python_sources.h
+            ROOT ${CMAKE_CURRENT_SOURCE_DIR}/backend GLOB */python/*.py)
 
 tenon_layer(driver tenon_backend tenon_opt tenon_lang tenon_onnx tenon_plugin)
-include(${PROJECT_SOURCE_DIR}/cmake/c_sources.cmake)
-tenon_embed_c_sources(tenon_driver)
+tenon_embed(tenon_driver FUNCTION tenon::library::c_sources HEADER driver/library/sources.h
+            ROOT ${CMAKE_CURRENT_SOURCE_DIR} GLOB runtime/*.[ch] runtime/cuda/*.[ch] driver/library/c/*.[ch])
 include(${PROJECT_SOURCE_DIR}/cmake/vulkan.cmake)
 tenon_add_vulkan(tenon_driver)
 target_link_libraries(tenon_driver PRIVATE ${CMAKE_DL_LIBS} nlohmann_json::nlohmann_json)

@@ -26,7 +26,7 @@ std::string defined_name(std::string_view text) {
 Module::Module(const Texts& sources) {
   for (const std::string& source : sources) {
     // Definitions follow the imports, and two blank lines lie between them.
-    std::string_view text = python_source(source);
+    std::string_view text = python_sources().at(source);
     text.remove_prefix(text.find_first_not_of('\n', text.find('\n', text.rfind("\nfrom ") + 1)));
     while (!text.empty()) {
       const size_t end = std::min(text.find("\n\n\n"), text.size() - 1);

@@ -1,11 +1,12 @@
 // The Python that scripts copy their supporting functions from.
 #pragma once
 
+#include <map>
 #include <string_view>
 
 namespace tenon::torch {
 
-/// The text of the file with that name in a back end's folder python/.
-std::string_view python_source(std::string_view name);
+/// The files in each back end's folder python/, by their paths under `src/backend`.
+const std::map<std::string_view, std::string_view>& python_sources();
 
 }  // namespace tenon::torch

@@ -104,7 +104,7 @@ std::string state_entry(Module& module, const Input& input, const Type& type, co
 }  // namespace
 
 Script::Script(const Schedule& schedule, const Interface& interface, const Dialect& dialect) {
-  Texts sources = {"operations.py", "shell.py"};
+  Texts sources = {"torch/python/operations.py", "torch/python/shell.py"};
   if (!dialect.source.empty()) sources.emplace_back(dialect.source);
   Module module(sources);
   const Graph& graph = *schedule.graph;

@@ -108,7 +108,7 @@ Graph decompose_for_triton(const Graph& graph) {
 torch::Dialect dialect(Fallback fallback) {
   return {.name = "triton",
           .imports = "import triton\nimport triton.language as tl\n",
-          .source = "kernels.py",
+          .source = "triton/python/kernels.py",
           .choose_device = "triton_device",
           .kernels = fallback == Fallback::refused ? require_kernel : write_kernel};
 }
