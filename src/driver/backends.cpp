@@ -1,6 +1,7 @@
 #include "driver/backends.h"
 
 #include <algorithm>
+#include <array>
 
 #include "backend/torch/layers.h"
 #include "backend/triton/dialect.h"
@@ -18,102 +19,82 @@
 namespace tenon {
 namespace {
 
-/// The passes for a CPU, in order. Some run again because decomposing gives them new work.
-constexpr Pass kCpuPasses[] = {
-    {"narrow-weights", keep_weights_narrow, "f32"},
-    {"narrow-weights", keep_small_weights_narrow, "bf16"},
-    {"integers", use_integer_products},
+/// The lists, one after another.
+template <size_t... Counts>
+constexpr auto in_turn(const Pass (&... lists)[Counts]) {
+  std::array<Pass, (Counts + ...)> passes{};
+  auto end = passes.begin();
+  ((end = std::ranges::copy(lists, end).out), ...);
+  return passes;
+}
+
+/// Gives the canonical form, which the passes that match patterns expect.
+constexpr Pass kSimplify[] = {
     {"fold", fold_constants},
     {"sink", sink_constants},
     {"canonicalize", canonicalize},
     {"cse", eliminate_common_subexpressions},
-    {"raise", raise_patterns},
-    {"fold-scales", fold_scales},
-    {"fuse-norms", strip_normed_products, "f32"},
-    {"winograd", use_winograd, "f32"},
-    {"decompose", decompose},
+};
+
+/// Follows decomposing, which gives some passes new work.
+constexpr Pass kLayOut[] = {
     {"canonicalize", canonicalize},
     {"layout", choose_layouts},
     {"fold", fold_constants},
     {"cse", eliminate_common_subexpressions},
-    {"bf16", use_bf16_products, "bf16"},
-    {"pack", pack_operands},
-    {"merge-siblings", merge_siblings},
-    {"dead-code", eliminate_dead_code},
 };
+
+constexpr Pass kRaise = {"raise", raise_patterns};
+constexpr Pass kFoldScales = {"fold-scales", fold_scales};
+constexpr Pass kDecompose = {"decompose", decompose};
+constexpr Pass kBf16 = {"bf16", use_bf16_products, "bf16"};
+constexpr Pass kMergeSiblings = {"merge-siblings", merge_siblings};
+constexpr Pass kDeadCode = {"dead-code", eliminate_dead_code};
+
+// clang-format off
+constexpr auto kCpuPasses = in_turn(
+    {{"narrow-weights", keep_weights_narrow, "f32"},
+     {"narrow-weights", keep_small_weights_narrow, "bf16"},
+     {"integers", use_integer_products}},
+    kSimplify,
+    {kRaise, kFoldScales, {"fuse-norms", strip_normed_products, "f32"}, {"winograd", use_winograd, "f32"}, kDecompose},
+    kLayOut,
+    {kBf16, {"pack", pack_operands}, kMergeSiblings, kDeadCode});
 
 /// A GPU has no generator for Winograd's form or for strips, and reads most operands where they lie.
-constexpr Pass kGpuPasses[] = {
-    {"fold", fold_constants},
-    {"sink", sink_constants},
-    {"canonicalize", canonicalize},
-    {"cse", eliminate_common_subexpressions},
-    {"raise", raise_patterns},
-    {"fold-scales", fold_scales},
-    {"decompose", decompose},
-    {"canonicalize", canonicalize},
-    {"layout", choose_layouts},
-    {"fold", fold_constants},
-    {"cse", eliminate_common_subexpressions},
-    {"unpack-strips", expand_quantized_products},
-    {"split-reductions", split_reductions},
-    {"halves", use_half_products},
-    {"bf16", use_bf16_products, "bf16"},
-    {"bf16-attention", use_bf16_attention, "bf16"},
-    {"pack", pack_weights},
-    {"merge-siblings", merge_siblings},
-    {"merge-epilogues", merge_epilogues},
-    {"dead-code", eliminate_dead_code},
-};
+constexpr auto kGpuPasses = in_turn(
+    kSimplify,
+    {kRaise, kFoldScales, kDecompose},
+    kLayOut,
+    {{"unpack-strips", expand_quantized_products},
+     {"split-reductions", split_reductions},
+     {"halves", use_half_products},
+     kBf16,
+     {"bf16-attention", use_bf16_attention, "bf16"},
+     {"pack", pack_weights},
+     kMergeSiblings,
+     {"merge-epilogues", merge_epilogues},
+     kDeadCode});
 
 /// MLIR takes those of the CPU's passes that leave products and convolutions as plain contractions.
-constexpr Pass kMlirPasses[] = {
-    {"fold", fold_constants},
-    {"sink", sink_constants},
-    {"canonicalize", canonicalize},
-    {"cse", eliminate_common_subexpressions},
-    {"fold-scales", fold_scales},
-    {"decompose", decompose},
-    {"canonicalize", canonicalize},
-    {"layout", choose_layouts},
-    {"fold", fold_constants},
-    {"cse", eliminate_common_subexpressions},
-    {"bf16", use_bf16_products, "bf16"},
-    {"dead-code", eliminate_dead_code},
-};
+constexpr auto kMlirPasses = in_turn(kSimplify, {kFoldScales, kDecompose}, kLayOut, {kBf16, kDeadCode});
 
 /// PyTorch has layers of its own for the composites, and chooses layouts itself.
-constexpr Pass kTorchPasses[] = {
-    {"fold", make_prepared_weights},
-    {"fold", fold_constants},
-    {"sink", sink_constants},
-    {"canonicalize", canonicalize},
-    {"cse", eliminate_common_subexpressions},
-    {"raise", raise_patterns},
-    {"decompose", torch::decompose_for_torch},
-    {"canonicalize", canonicalize},
-    {"cse", eliminate_common_subexpressions},
-    {"bf16", use_bf16_products, "bf16"},
-    {"dead-code", eliminate_dead_code},
-};
+constexpr auto kTorchPasses = in_turn(
+    {{"fold", make_prepared_weights}},
+    kSimplify,
+    {kRaise, {"decompose", torch::decompose_for_torch}},
+    {{"canonicalize", canonicalize}, {"cse", eliminate_common_subexpressions}},
+    {kBf16, kDeadCode});
 
 /// Triton's products read their operands as they lie.
-constexpr Pass kTritonPasses[] = {
-    {"fold", make_prepared_weights},
-    {"fold", fold_constants},
-    {"sink", sink_constants},
-    {"canonicalize", canonicalize},
-    {"cse", eliminate_common_subexpressions},
-    {"raise", raise_patterns},
-    {"fold-scales", fold_scales},
-    {"decompose", triton::decompose_for_triton},
-    {"canonicalize", canonicalize},
-    {"layout", choose_layouts},
-    {"fold", fold_constants},
-    {"cse", eliminate_common_subexpressions},
-    {"bf16", use_bf16_products, "bf16"},
-    {"dead-code", eliminate_dead_code},
-};
+constexpr auto kTritonPasses = in_turn(
+    {{"fold", make_prepared_weights}},
+    kSimplify,
+    {kRaise, kFoldScales, {"decompose", triton::decompose_for_triton}},
+    kLayOut,
+    {kBf16, kDeadCode});
+// clang-format on
 
 // The interpreter runs no pass, but shows the graph under each one's name.
 constexpr Backend kBackends[] = {

@@ -20,9 +20,10 @@ Value words_at(Value key, Value positions) {
   return mixed ^ (mixed >> 31);
 }
 
-}  // namespace
-
+/// An i64 scalar that differs from each run of the model to the next.
 Value run_number(Graph& graph) { return size_value(graph, Size::symbol("$run")); }
+
+}  // namespace
 
 Value stream_key(Graph& graph, uint64_t seed) {
   Value key = words_at(words_at(word(graph, seed), size_value(graph, 0)), run_number(graph));

@@ -7,9 +7,6 @@
 
 namespace tenon {
 
-/// An i64 scalar that differs from each run of the model to the next.
-Value run_number(Graph& graph);
-
 /// The u64 scalar that names the stream of `seed` in this run, and in this turn of each loop around it.
 Value stream_key(Graph& graph, uint64_t seed);
 
