@@ -63,6 +63,36 @@ def test_features(operator, inputs, attributes):
     assert_like_onnx_runtime(operator, inputs, **ML, **attributes)
 
 
+CLASSES = {"coefficients": noise(3 * 5).tolist(), "intercepts": [0.5, 1.0, 1.0], "outputs": 2}
+
+
+@pytest.mark.parametrize("transform", ["NONE", "SOFTMAX", "LOGISTIC"])
+@pytest.mark.parametrize("x", [ROWS, 100 * COUNTS, ROWS[0].astype("f8")], ids=["a tie", "saturated", "one row"])
+def test_a_linear_classifier(x, transform):
+    attributes = {**CLASSES, "classlabels_ints": [7, -1, 3], "post_transform": transform, "multi_class": 1}
+    assert_like_onnx_runtime("LinearClassifier", [x], **ML, **attributes)
+
+
+def test_classes_can_have_names():
+    names = ["oak", "érable", ""]
+    labels, scores = run_node("LinearClassifier", [ROWS], **ML, **CLASSES, classlabels_strings=names)
+    assert labels.tolist() == [names[best] for best in scores.argmax(1)]
+    assert {*labels} == {*names}
+
+
+@pytest.mark.parametrize(
+    ("attributes", "message"),
+    [
+        ({"coefficients": FIVE, "intercepts": [1.0], "classlabels_ints": [0, 1]}, "a single score is not supported"),
+        ({"coefficients": FIVE, "classlabels_ints": [0, 1]}, "reshape"),
+        ({"coefficients": FIVE}, "classlabels_ints"),
+    ],
+)
+def test_a_classifier_needs_a_row_for_each_class(attributes, message):
+    with pytest.raises(tenon.Error, match=message):
+        run_node("LinearClassifier", [ROWS], **ML, outputs=2, **attributes)
+
+
 def test_an_unknown_category_can_be_an_error():
     with pytest.raises(tenon.Error, match="in no category"):
         run_node("OneHotEncoder", [COUNTS], **ML, cats_int64s=[0, 1], zeros=0)

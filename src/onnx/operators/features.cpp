@@ -1,7 +1,8 @@
-// The numeric operators of the domain ai.onnx.ml that prepare features, and its linear regression.
+// The numeric operators of the domain ai.onnx.ml that prepare features, and its linear models.
 #include <cmath>
 #include <vector>
 
+#include "ir/strings.h"
 #include "onnx/operators.h"
 #include "onnx/operators/lookup.h"
 #include "onnx/operators/scores.h"
@@ -90,12 +91,35 @@ Value join_features(Call& call) {
   return concat(parts, 1);
 }
 
-Value regress(Call& call) {
+/// `count` scores for each row of the input.
+Value linear_scores(Call& call, int64_t count) {
   const Value x = cast(as_rows(call.input()), DType::f32);
-  const Value weights = reshape(reals_value(call, "coefficients"), {call.integer("targets", 1), x.size(-1)});
-  Value y = matmul(x, transpose(weights));
-  if (call.has("intercepts")) y = y + broadcast_to(reals_value(call, "intercepts"), y.shape());
-  return transform_scores(y, call.text("post_transform", "NONE"));
+  const Value y = matmul(x, transpose(reshape(reals_value(call, "coefficients"), {count, x.size(-1)})));
+  return call.has("intercepts") ? y + broadcast_to(reals_value(call, "intercepts"), y.shape()) : y;
+}
+
+Value regress(Call& call) {
+  return transform_scores(linear_scores(call, call.integer("targets", 1)), call.text("post_transform", "NONE"));
+}
+
+/// A vector of i64, or the bytes of a vector of strings.
+Value class_labels(Call& call) {
+  if (!call.has("classlabels_strings")) return sizes_value(call.graph(), shape_of(call.integers("classlabels_ints")));
+  const std::vector<std::string_view> names = call.texts("classlabels_strings");
+  return constant(call.graph(), pack_strings(names, {std::ssize(names)}));
+}
+
+Results classify(Call& call) {
+  call.ignore({"multi_class"});
+  const Value labels = class_labels(call);
+  const int64_t classes = call.fixed(labels.size(0), "the number of classes");
+  // ONNX Runtime and ONNX's reference disagree on what a single row of coefficients means.
+  if (classes < 2 || (call.has("intercepts") && call.reals("intercepts").size() == 1))
+    fail("a single score is not supported; it needs coefficients for each of two classes or more");
+  const Value scores = linear_scores(call, classes);
+  const Value best = take(labels, arg_extreme(scores, {}), 0);
+  return {call.has("classlabels_strings") ? Datum(Text{best}) : best,
+          transform_scores(scores, call.text("post_transform", "NONE"))};
 }
 
 constexpr Operator kOperators[] = {
@@ -103,6 +127,7 @@ constexpr Operator kOperators[] = {
     {"ai.onnx.ml.Binarizer", binarize},
     {"ai.onnx.ml.FeatureVectorizer", join_features},
     {"ai.onnx.ml.Imputer", impute},
+    {"ai.onnx.ml.LinearClassifier", classify},
     {"ai.onnx.ml.LinearRegressor", regress},
     {"ai.onnx.ml.Normalizer", normalize},
     {"ai.onnx.ml.OneHotEncoder", encode_one_hot},
