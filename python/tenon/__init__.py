@@ -11,14 +11,14 @@ import importlib.util
 import itertools
 import os
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Literal, TypeAlias, Unpack
 
 from tenon import _core, distributed
 from tenon._core import DeviceArray, Error, Model, Port, Size, Stats, StopFlag, __version__
-from tenon._keywords import _count, _names, _options, _Path, _program_options
-from tenon._operators import Operator, Plugin, TensorType, add_plugins
+from tenon._keywords import _BuildOptions, _CompileOptions, _core_options, _count, _names, _Path
+from tenon._operators import Operator, TensorType
 from tenon._training import Evaluation, Trainer, Training, TrainOptions, train
 from tenon.generation import Answer, Chat, LanguageModel, generate
 
@@ -57,51 +57,28 @@ __all__ = [
 ]
 
 
-def compile(
-    model: "_Source | _Differentiated",
-    *,
-    threads: int | None = None,
-    backend: str = "cpu",
-    target: str = "native",
-    precision: str | None = None,
-    dims: Mapping[str, int] | None = None,
-    quantize: str | None = None,
-    weights: _Path | None = None,
-    graph: str | None = None,
-    set: Mapping[str, object] | None = None,
-    seed: int = 0,
-    no_cache: bool = False,
-    kv_cache: str | None = None,
-    no_fallback: bool = False,
-    loose_sizes: bool = False,
-    plugins: Plugin | Iterable[Plugin] = (),
-    disable_pass: str | Iterable[str] = (),
-    dump_after: str | Iterable[str] = (),
-    parallel: str | None = None,
-    memory: int | None = None,
-    micro_batches: int | None = None,
-) -> Model:
+def compile(model: "_Source | _Differentiated", **options: Unpack[_CompileOptions]) -> Model:
     """Compiles a model once, for every size of its inputs.
 
     Args:
         model: The path of a model's file or of a library that `tenon build` made, the bytes of an ONNX model
             or a pack, or a program from `torch.export`.
         threads: How many threads a run uses. By default, as many as the CPU affinity and the cgroup allow.
-        backend: "cpu", "cuda", "vulkan", "mlir", or "reference" for the interpreter.
-        target: The instruction set, such as "x86-64-v3" or "sm_90".
+        backend: "cpu" by default, "cuda", "vulkan", "mlir", or "reference" for the interpreter.
+        target: The instruction set, such as "x86-64-v3" or "sm_90". By default, "native".
         precision: "f32", or "bf16" for the operands of products and convolutions. By default, the model's choice.
-        dims: Named sizes to fix at compile time.
+        dims: Named sizes to fix at compile time. It may be spelled `dim`, as the flag is.
         quantize: "int8", "int4", "int2", "ternary", "fp8" or "none" for the matrices of products. By default, the
             model's choice.
         weights: A safetensors, GGUF or npz file with a source file's parameters, or a built library's weights file.
         graph: The graph to take from a source file that has several.
         set: Other values for constants of a source file: numbers, bools, strings, or lists of them.
-        seed: The seed of the parameters that `weights` does not give.
+        seed: The seed of the parameters that `weights` does not give. By default, 0.
         no_cache: Neither reads nor writes the disk cache of kernels.
         kv_cache: How a program's caches are stored: "f32", "f16", "int8" or "int4".
         no_fallback: Makes it an error if any node would be left to the interpreter.
         loose_sizes: Lets sizes of an ONNX model's inputs differ although they have one name, as ONNX Runtime does.
-        plugins: The paths of shared libraries with operators or back ends, and `Operator`s.
+        plugins: The paths of shared libraries with operators or back ends, and `Operator`s. Also `plugin`.
         disable_pass: Passes to switch off.
         dump_after: Passes whose result is written to `sys.stderr`.
         parallel: "data", "tensor", "pipeline" or "auto" divides the model among the ranks of mpirun. Each must then
@@ -112,20 +89,13 @@ def compile(
     Raises:
         Error: The model cannot be read or compiled, or an option's value is not understood.
     """
-    options = _options(target, precision, dims, quantize, no_cache=no_cache)
-    options.threads = 0 if threads is None else _count("threads", threads, bits=31)
-    options.backend = backend
-    options.no_fallback = bool(no_fallback)
-    options.loose_sizes = bool(loose_sizes)
-    options.disabled_passes = _names(disable_pass)
-    options.dump_after = _names(dump_after)
-    program = _program_options(weights, graph, set, seed)
-    program.kv_cache = kv_cache or ""
-    add_plugins(plugins, options, program)
+    compilation, program = _core_options("compile", _CompileOptions, options)
     split = _core.SplitOptions(
-        parallel or "none", _count("memory", memory or 0, bits=63), _count("micro_batches", micro_batches or 0, bits=10)
+        options.get("parallel") or "none",
+        _count("memory", options.get("memory") or 0, bits=63),
+        _count("micro_batches", options.get("micro_batches") or 0, bits=10),
     )
-    return _core.compile(_load(model, program), options, split)
+    return _core.compile(_load(model, program), compilation, split)
 
 
 def build(
@@ -136,27 +106,19 @@ def build(
     prefix: str | None = None,
     store_weights: Literal["embedded", "file", "seed"] | None = None,
     runs: Literal["usual", "any"] | None = None,
-    backend: str = "cpu",
-    target: str = "native",
-    precision: str | None = None,
-    dims: Mapping[str, int] | None = None,
-    quantize: str | None = None,
-    weights: _Path | None = None,
-    graph: str | None = None,
-    set: Mapping[str, object] | None = None,
-    seed: int = 0,
-    no_cache: bool = False,
+    **options: Unpack[_BuildOptions],
 ) -> list[Path]:
     """Builds a library or a program that needs only the C library, and gives the paths of the files that it wrote.
 
     Args:
-        model: As for `compile`, as are the options from `backend` on.
+        model: As for `compile`.
         output: DIR/libNAME.so or DIR/libNAME.a, which comes with DIR/NAME.h; or the program.
         exe: Makes a program that takes `-i` and `-o` as `tenon run` does.
         prefix: What the C names start with. By default, NAME.
         store_weights: "embedded", "file" for DIR/NAME.weights, or "seed" for noise in place of large ones. By
             default, embedded up to 1 GiB.
         runs: "usual" for the smallest library, or "any" to let even large defaults be replaced.
+        options: Those of `compile`, but for `loose_sizes` and those of ranks.
 
     Raises:
         Error: The model cannot be read or built, or an option's value is not understood.
@@ -166,17 +128,15 @@ def build(
         raise Error(f"a library's name ends in .so or .a, and with exe=True a program's does not, but got {path}")
     place = _choice("store_weights", store_weights, "embedded", "file", "seed")
     kind = _choice("runs", runs, "any", "usual")
-    program = _program_options(weights, graph, set, seed)
+    compilation, program = _core_options("build", _BuildOptions, options)
     plan = _core.BuildOptions(os.fsencode(path), bool(exe), prefix or "", place, kind, program.seed)
     blueprint = _load(model, program)
-    for file, source in itertools.product(plan.possible_files(), (model, weights)):
+    for file, source in itertools.product(plan.possible_files(), (model, options.get("weights"))):
         if isinstance(source, str | os.PathLike) and os.path.exists(file) and os.path.samefile(file, source):
             raise Error(f"writing {os.fsdecode(file)} would overwrite the model")
     with contextlib.suppress(OSError):  # Writing the file says what is wrong.
         path.parent.mkdir(parents=True, exist_ok=True)
-    options = _options(target, precision, dims, quantize, no_cache=no_cache)
-    options.backend = backend
-    written = _core.build_library(blueprint, options, plan)
+    written = _core.build_library(blueprint, compilation, plan)
     return [Path(os.fsdecode(file)) for file in written]
 
 
@@ -189,7 +149,12 @@ class _Differentiated:
 
 
 def grad(
-    model: "_Source", of: str | None = None, wrt: str | Iterable[str] = (), *, weighted: bool = False, **options: Any
+    model: "_Source",
+    of: str | None = None,
+    wrt: str | Iterable[str] = (),
+    *,
+    weighted: bool = False,
+    **options: Unpack[_CompileOptions],
 ) -> Model:
     """Compiles a model that also gives gradients, each as an output named "NAME.grad".
 
@@ -265,7 +230,7 @@ def _load(model: "_Source | _Differentiated", program: _core.ProgramOptions) -> 
     if program.weights or program.graph or program.constants:
         raise Error("weights, graph and set apply to source files, not to a program from torch.export")
     if importlib.util.find_spec("torch") is None:
-        raise Error("reading a .pt2 file needs PyTorch: pip install 'tenon-compiler[torch]'")
+        raise Error("reading a .pt2 file needs PyTorch: pip install torch")
     from tenon.torch import _export
 
     return _export.blueprint_of(_export.load(os.fsdecode(model)) if is_path else model)

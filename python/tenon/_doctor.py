@@ -12,7 +12,8 @@ PACKAGES = {
     "onnx": "tenon.backend",
     "huggingface_hub": "downloading models from Hugging Face",
     "tokenizers": "turning text into a model's inputs",
-    "torch": "running what `tenon emit torch` writes",
+    "jinja2": "the chat templates of language models",
+    "torch": "tenon.torch, and running what `tenon emit torch` writes",
     "triton": "running what `tenon emit triton` writes",
 }
 

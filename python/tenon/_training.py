@@ -2,13 +2,12 @@
 
 import dataclasses
 import os
-from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypedDict, Unpack
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, Unpack
 
 from tenon import _core
 from tenon._core import Error, Stats
-from tenon._keywords import _count, _names, _options, _Path, _program_options
-from tenon._operators import Plugin, add_plugins
+from tenon._keywords import _core_options, _count, _Path, _SharedOptions
 
 if TYPE_CHECKING:
     import numpy.typing as npt
@@ -17,8 +16,8 @@ Data: TypeAlias = "_Path | Mapping[str, npt.ArrayLike | _core._SupportsDLPack]"
 Weights: TypeAlias = "dict[str, npt.NDArray[Any]]"
 
 
-class TrainOptions(TypedDict, total=False):
-    """Those up to `accumulate` override the `train` block, in its own spelling. The rest are as for `compile`."""
+class TrainOptions(_SharedOptions, total=False):
+    """Those from `loss` to `accumulate` override the `train` block, in its spelling. The rest are as for `compile`."""
 
     loss: str
     optimizer: str
@@ -28,21 +27,7 @@ class TrainOptions(TypedDict, total=False):
     epochs: int
     batch_size: int
     accumulate: int
-    precision: str
-    threads: int
-    backend: str
-    target: str
-    dims: Mapping[str, int]
-    weights: _Path
-    graph: str
-    set: Mapping[str, object]
-    seed: int
-    no_cache: bool
-    no_fallback: bool
     parallel: str
-    plugins: Plugin | Iterable[Plugin]
-    disable_pass: str | Iterable[str]
-    dump_after: str | Iterable[str]
 
 
 class Evaluation(NamedTuple):
@@ -177,22 +162,7 @@ def train(
 
 
 def _subject(model: _Path, given: TrainOptions) -> _core.Subject:
-    for name in given.keys() - TrainOptions.__optional_keys__:
-        raise TypeError(f"training has no option {name!r}; it has {', '.join(TrainOptions.__annotations__)}")
-    options = _options(
-        given.get("target", "native"),
-        given.get("precision"),
-        given.get("dims"),
-        None,
-        no_cache=bool(given.get("no_cache")),
-    )
-    options.threads = _count("threads", given.get("threads") or 0, bits=31)
-    options.backend = given.get("backend", "cpu")
-    options.no_fallback = bool(given.get("no_fallback"))
-    options.disabled_passes = _names(given.get("disable_pass", ()))
-    options.dump_after = _names(given.get("dump_after", ()))
-    program = _program_options(given.get("weights"), given.get("graph"), given.get("set"), given.get("seed", 0))
-    add_plugins(given.get("plugins", ()), options, program)
+    options, program = _core_options("training", TrainOptions, given)
     in_block = ("loss", "optimizer", "schedule", "clip", "epochs", "batch_size", "accumulate")
     settings = {name: str(value) for name, value in given.items() if name in in_block and value is not None}
     return _core.Subject(

@@ -12,6 +12,7 @@ import onnx
 from onnx.backend import base
 
 import tenon
+from tenon._keywords import _CompileOptions
 
 __all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
@@ -58,7 +59,7 @@ class Backend(base.Backend):
         if not cls.supports_device(device):
             raise tenon.Error(f"the device must be 'CPU', but is {device!r}")
         # ONNX's test runner passes a case's tolerances here too.
-        options = {name: value for name, value in kwargs.items() if name in (tenon.compile.__kwdefaults__ or {})}
+        options = {name: value for name, value in kwargs.items() if name in _CompileOptions.__annotations__}
         if isinstance(model, onnx.ModelProto):
             names = [output.name for output in model.graph.output]
             return BackendRep(tenon.compile(model.SerializeToString(), **options), names)

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cfloat>
-#include <charconv>
 #include <cstdlib>
 
 #include "cli/commands.h"
@@ -16,7 +15,7 @@
 namespace tenon::cli {
 namespace {
 
-constexpr const char* kNeed = "chat needs Tenon's Python package: pip install 'tenon-compiler[chat]'";
+constexpr const char* kNeed = "chat needs Tenon's Python package: in Tenon's checkout, run pip install '.[chat]'";
 
 /// Its arguments are `kNeed`, then KEYWORD=VALUE for each option. Nothing is imported from the current folder.
 constexpr const char* kScript = R"(import sys
@@ -37,12 +36,9 @@ Check whole(uint64_t least, uint64_t most) {
   };
 }
 
-Check amount(double least, double most, const char* wanted) {
+Check real(const Interval& interval) {
   return [=](const std::string& option, const std::string& text) {
-    double value = -1;
-    const char* end = std::from_chars(text.data(), text.data() + text.size(), value).ptr;
-    if (end == text.data() + text.size() && value >= least && value <= most) return text;
-    misuse("{} takes {}, but got '{}'", option, wanted, text);
+    return fmt::format("{}", real_number(option, text, interval));
   };
 }
 
@@ -66,14 +62,14 @@ std::vector<std::string> read_options(Parser& parser) {
   };
   std::string model;
   bool no_cache = false;
+  bool no_fallback = false;
   parser.add({"NAME_OR_PATH", "", "A model on the Hugging Face Hub, its folder, a GGUF file or a program"}, model);
   add({"-p,--prompt", "TEXT", "Answer this once; else each line of standard input is a turn"});
   add({"--system", "TEXT", "The system message"});
-  add({"--temperature", "T", "Divides the logits; 0 takes the likeliest token"},
-      amount(0, DBL_MAX, "a number from 0 up"));
+  add({"--temperature", "T", "Divides the logits; 0 takes the likeliest token"}, real({}));
   add({"--top-k", "N", "Choose among the N likeliest tokens"}, whole(0, INT64_MAX));
   add({"--top-p", "P", "Choose among the likeliest tokens that add up to P"},
-      amount(DBL_MIN, 1, "a number above 0 and at most 1"));
+      real({DBL_MIN, 1, "a number above 0 and at most 1"}));
   add({"--seed", "N", "Makes the choices repeatable"}, whole(0, UINT64_MAX));
   add({"--max-tokens", "N", "The most tokens in an answer"}, whole(0, INT64_MAX));
   add({"--context", "N", "The most tokens in all; by default, the model's own limit"}, whole(1, INT32_MAX));
@@ -87,13 +83,17 @@ std::vector<std::string> read_options(Parser& parser) {
   add_choice("--backend", "What runs the model", backend_names());
   add_choice("--target", "The instruction set", target_names());
   add_choice("--disable-pass", "Skip a pass", pass_names());
+  add_choice("--dump-after", "Show the graph after a pass, on standard error", pass_names());
+  add({"--plugin", "FILE", "A shared library with operators or back ends"});
   add_choice("--parallel", "How the ranks of mpirun divide the model", dist::parallel_names());
   add({"--memory", "SIZE", "The most that a rank may need for weights, cache and arena, such as 8GB"},
       [](const std::string& option, const std::string& text) { return std::to_string(byte_amount(option, text)); });
   parser.flag("--no-cache", "Neither read nor write the disk cache of kernels", no_cache);
+  parser.flag("--no-fallback", "Fail rather than leave any node to the interpreter", no_fallback);
   parser.parse();
   given.push_back("name=" + model);
   if (no_cache) given.emplace_back("no_cache=true");
+  if (no_fallback) given.emplace_back("no_fallback=true");
   return given;
 }
 

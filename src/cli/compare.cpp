@@ -1,6 +1,5 @@
 // `tenon compare`: names the first node whose compiled value is not the interpreter's, or not the one that was saved.
-#include <charconv>
-#include <cmath>
+#include <algorithm>
 
 #include "cli/commands.h"
 #include "cli/comparison_report.h"
@@ -14,14 +13,6 @@
 
 namespace tenon::cli {
 namespace {
-
-double tolerance_from(std::string_view option, std::string_view text) {
-  double value = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error != std::errc() || end != text.data() + text.size() || !std::isfinite(value) || value < 0)
-    misuse("{} takes a number that is not negative, but got '{}'", option, text);
-  return value;
-}
 
 std::vector<NamedTensor> read_saved(const std::string& path) {
   TensorFile file = read_tensor_file(path);
@@ -76,9 +67,9 @@ void compare_command(Parser& parser) {
               "Compare with the arrays of an npz or safetensors file, by the model's names for its values"},
              against);
   parser.add({"--rtol", "X", "The error that is allowed, as a part of an element's scale; 1e-3 for a model in f32"},
-             [&](const std::string& text) { criteria.relative = tolerance_from("--rtol", text); });
+             [&](const std::string& text) { criteria.relative = real_number("--rtol", text); });
   parser.add({"--atol", "X", "The error that is allowed beside that; 1e-6 by default"},
-             [&](const std::string& text) { criteria.absolute = tolerance_from("--atol", text); });
+             [&](const std::string& text) { criteria.absolute = real_number("--atol", text); });
   parser.flag("--all", "List every value that was compared, not only the outputs", lists_all);
   parser.flag("--json", "Write JSON, with every value", json);
   arguments.declare_model(parser, kInputDimHelp);

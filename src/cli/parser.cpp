@@ -124,6 +124,14 @@ uint64_t whole_number(std::string_view option, std::string_view text, uint64_t l
   return value;
 }
 
+double real_number(std::string_view option, std::string_view text, const Interval& interval) {
+  double value = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (error == std::errc() && end == text.data() + text.size() && value >= interval.least && value <= interval.most)
+    return value;
+  misuse("{} takes {}, but got '{}'", option, interval.words, text);
+}
+
 std::string one_of(std::string_view noun, const std::string& text, const std::vector<std::string>& choices) {
   for (const std::string& choice : choices) {
     if (strcasecmp(choice.c_str(), text.c_str()) == 0) return choice;

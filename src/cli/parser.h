@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <memory>
 #include <span>
 #include <stdexcept>
@@ -73,6 +74,15 @@ class Parser {
 
 /// The number that `text` spells, or a `UsageError` about `option` unless it is from `least` to `most`.
 uint64_t whole_number(std::string_view option, std::string_view text, uint64_t least, uint64_t most);
+
+/// The numbers that an option takes, and how a message says so.
+struct Interval {
+  double least = 0;
+  double most = std::numeric_limits<double>::max();
+  std::string_view words = "a number from 0 up";
+};
+/// The number that `text` spells, or a `UsageError` about `option` unless it lies in `interval`.
+double real_number(std::string_view option, std::string_view text, const Interval& interval = {});
 
 /// The one of `choices` that `text` spells in any letter case, or a `UsageError` that lists them. `noun` says what
 /// they are.

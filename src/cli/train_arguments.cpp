@@ -1,7 +1,6 @@
 #include "cli/train_arguments.h"
 
-#include <charconv>
-#include <cmath>
+#include <cfloat>
 
 #include "cli/console.h"
 #include "driver/feeds.h"
@@ -13,16 +12,10 @@ namespace {
 
 /// The length of a schedule changes no plan.
 constexpr int64_t kAnySteps = 1'000'000;
+constexpr Interval kShare = {0, 1 - DBL_EPSILON / 2, "a number from 0 to below 1"};
 
 void complete(SymbolValues& sizes, std::span<const Port> inputs) {
   for (const std::string& name : size_names(inputs)) sizes.emplace(name, 1);
-}
-
-double amount(std::string_view option, std::string_view text, double below) {
-  double number = 0;
-  const auto [end, failure] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (failure == std::errc() && end == text.data() + text.size() && number >= 0 && number < below) return number;
-  misuse("{} takes a number from 0 to below {}, but got '{}'", option, below, text);
 }
 
 }  // namespace
@@ -42,14 +35,14 @@ void TrainArguments::declare(Parser& parser) {
   formula("schedule", "Such as 'cosine(warmup = 100)'");
   formula("clip", "'norm(LIMIT)', 'value(LIMIT)' or none");
   parser.add({"--lr", "RATE", "The optimiser's rate of learning"},
-             [this](const std::string& text) { overrides.rate = amount("--lr", text, INFINITY); });
+             [this](const std::string& text) { overrides.rate = real_number("--lr", text); });
   count("--epochs", "epochs", "Passes over the data");
   parser.add({"--steps", "N", "Steps in all, instead of epochs"},
              [this](const std::string& text) { course.steps = whole_number("--steps", text, 1, INT64_MAX); });
   count("--batch-size", "batch_size", "Rows in a step");
   count("--accumulate", "accumulate", "Parts to split each batch into, which saves memory");
   parser.add({"--validation", "SHARE", "The share of the rows to hold out, such as 0.2"},
-             [this](const std::string& text) { course.validation = amount("--validation", text, 1); });
+             [this](const std::string& text) { course.validation = real_number("--validation", text, kShare); });
 }
 
 void TrainArguments::declare_optional(Parser& parser) {

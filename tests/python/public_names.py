@@ -13,6 +13,8 @@ MODULES = ["tenon", "tenon.backend", "tenon.distributed", "tenon.onnxruntime", "
 HEADERS = ["capi/tenon.h", "plugin/plugin.h", "driver/library/c/interface.h", "driver/library/c/state_interface.h"]
 # Whose choices are no promise.
 NAME_PASSES = {"--disable-pass", "--dump-after"}
+# Only Tenon makes these, so their constructors are no promise either.
+MADE_BY_TENON = {"Answer", "BackendRep", "ModelMetadata", "NodeArg", "OrtValue", "Training"}
 
 
 def numbered(parts):
@@ -43,7 +45,8 @@ def parameters(function):
         stars = {each.VAR_POSITIONAL: "*", each.VAR_KEYWORD: "**"}.get(each.kind)
         name = "" if each.kind is each.POSITIONAL_ONLY else each.name
         place = "" if each.kind is each.KEYWORD_ONLY else f"{position}:"
-        words.append(stars or place + name)
+        if stars or not name.startswith("_"):
+            words.append(stars or place + name)
         if typing.get_origin(each.annotation) is typing.Unpack:
             words += typing.get_args(each.annotation)[0].__annotations__
         required += each.default is each.empty and not stars
@@ -58,6 +61,8 @@ def members(name, kind):
     if issubclass(kind, enum.Enum):
         found = dict.fromkeys(kind.__members__)
     yield name, [member for member in found if not member.startswith("_")]
+    if kind.__name__ in MADE_BY_TENON:
+        del found["__init__"]
     for member, value in found.items():
         is_function = inspect.isfunction(value) or type(value).__name__ in {"nb_method", "nb_func"}
         if (is_function or isinstance(value, classmethod | staticmethod)) and re.match("__init__|[^_]", member):
@@ -82,10 +87,10 @@ def language(_):
         if name != "indexing":
             words = (slots or constants[constant]).split()
             yield name, [*numbered(word.rstrip("?") for word in words), *(word for word in words if "?" in word)]
-    for module in ("nn", "optimizers", "schedules"):
-        text = re.sub(r"\[[^]]*]|= \([^)]*\)", "", (ROOT / "std" / f"{module}.tn").read_text())
+    for module in sorted(ROOT.glob("std/*.tn")):
+        text = re.sub(r"\[[^]]*]|= \([^)]*\)", "", module.read_text())
         for name, listed in re.findall(r"^export fn (\w+)\(([^)]*)\)", text, re.MULTILINE):
-            yield f"std/{module}.{name}", numbered(re.findall(r"(?:^|,)\s*(\w+)", listed))
+            yield f"std/{module.stem}.{name}", numbered(re.findall(r"(?:^|,)\s*(\w+)", listed))
 
 
 def declarations(header):

@@ -238,6 +238,27 @@ def test_a_forked_child_runs_while_its_parent_does(dense):
     assert [child.exitcode for child in children] == [0] * 4
 
 
+def test_each_shared_flag_is_a_keyword(tmp_path):
+    source = tmp_path / "shift.tn"
+    source.write_text("extern fn shift(x: f32[N]) -> f32[N]\ngraph main(x: f32[N]) -> (y) {\n  y = shift(x)\n}\n")
+    model = tenon.compile(source, dim={"N": 2}, plugin=tenon.Operator("shift", lambda x: x + 1))
+    assert list(model.inputs[0].shape) == [2]
+    assert model.run({"x": np.float32([1, 3])})["y"].tolist() == [2, 4]
+    with pytest.raises(TypeError, match="compile has no option 'thread'; it has threads, "):
+        tenon.compile(source, thread=2)
+    with pytest.raises(TypeError, match="build has no option 'parallel'"):
+        tenon.build(source, tmp_path / "libshift.so", parallel="data")
+
+
+def test_build_takes_the_options_of_the_command(tmp_path):
+    source = tmp_path / "cache.tn"
+    lines = ["state rows: f32[8, 32] = zeros()", "rows := update(rows, x, at = start)", "y = rows[:4]"]
+    source.write_text("\n".join(["graph main(x: f32[4, 32], start: i64[]) -> (y) {", *lines, "}"]))
+    library = tenon.build(source, tmp_path / "libcache.so", kv_cache="f16", no_fallback=True)[0]
+    x = np.full((4, 32), 0.1, np.float32)
+    np.testing.assert_array_equal(tenon.compile(library).run({"x": x, "start": 0})["y"], x.astype(np.float16))
+
+
 def test_build_makes_a_library_that_compile_opens(tmp_path):
     source = tmp_path / "double.tn"
     source.write_text("graph main(x: f32[N]) -> (y: f32[N]) {\n  y = x * 2\n}\n")

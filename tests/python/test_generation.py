@@ -278,5 +278,10 @@ def test_the_command_hands_over_to_the_package(cli, saved, llama, plain_build):
     assert turns.stdout.startswith(done.stdout) and "in the cache" in turns.stderr
     assert "--top-p" in cli.refusal("chat", folder, "--top-p", 2, status=2)
     assert "no file" in cli("chat", "./absent.gguf", status=1, env=environment).stderr
+    assert "'hf download owner/Model-0.5B'" in cli.refusal("compare", "owner/Model-0.5B")
+    assert "hf download" not in cli.refusal("compare", "absent/model.onnx")
+    shared = ["-p", "hello", "--max-tokens", 1, "--no-fallback", "--dump-after", "pack"]
+    assert "# after pack" in cli("chat", folder, *shared, env=environment).stderr
+    assert "absent.so" in cli("chat", folder, *shared, "--plugin", "absent.so", status=1, env=environment).stderr
     for lacking in {"TENON_PYTHON": "./absent"}, {"PYTHONPATH": ""}:
         assert "needs Tenon's Python package" in cli("chat", folder, status=1, env=environment | lacking).stderr

@@ -15,6 +15,7 @@ import shutil
 import subprocess
 import sys
 import tomllib
+import typing
 from pathlib import Path
 
 import huggingface_hub.constants
@@ -116,10 +117,19 @@ def check_shell(text):
         check_words(shlex.split(line, comments=True))
 
 
+def signature_of(function):
+    """With a parameter for each keyword that a TypedDict lists."""
+    parameters = list(inspect.signature(function).parameters.values())
+    if parameters and typing.get_origin(parameters[-1].annotation) is typing.Unpack:
+        names = typing.get_args(parameters.pop().annotation)[0].__annotations__
+        parameters += [inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in names]
+    return inspect.Signature(parameters)
+
+
 def check_python(text):
     for node in ast.walk(ast.parse(text)):
         if isinstance(node, ast.Call) and re.fullmatch(r"tenon(\.\w+)+", name := ast.unparse(node.func)):
-            inspect.signature(pkgutil.resolve_name(name)).bind(*node.args, **{each.arg: each for each in node.keywords})
+            signature_of(pkgutil.resolve_name(name)).bind(*node.args, **{each.arg: each for each in node.keywords})
 
 
 def follow(block, names):
@@ -214,7 +224,7 @@ def test_the_manual_names_all_that_there_is():
     flags = {flag for command in commands() for flag in flags_in(help_of(TENON.path, command))}
     assert flags - set(FLAG.findall(whole)) == set()
     assert [command for command in commands() if f"`tenon {command}" not in text["cli"]] == []
-    public = [*tenon.__all__, *inspect.signature(tenon.compile).parameters]
+    public = [*tenon.__all__, *signature_of(tenon.compile).parameters]
     assert [name for name in public if not re.search(rf"`(tenon\.)?{name}\b", text["python"])] == []
     assert [name for name in dev_commands() if f"`./dev {name}" not in text["development"]] == []
     assert [name for name in bench_table("GROUPS") if not re.search(f"`{name}[`-]", text["development"])] == []

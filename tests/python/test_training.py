@@ -328,3 +328,13 @@ def test_wrong_settings(program, options, message):
     path = program(REGRESSION.format(real="f32", extra="fn summed(weight, gradient) { return sum(gradient) }"))
     with pytest.raises(tenon.Error, match=message):
         tenon.Trainer(path, **options)
+
+
+def test_a_frozen_matrix_can_be_quantised(tmp_path):
+    lines = ["frozen param a: f32[64, 2048] = normal()", "param b: f32[2048, 2] = normal()", "y = x @ a @ b"]
+    source = tmp_path / "frozen.tn"
+    source.write_text("\n".join(["graph g(x: f32[B, 64]) -> (y) {", *lines, "}", "train g {", "loss = mean(y^2)", "}"]))
+    exact, rounded = (tenon.Trainer(source, quantize=kind) for kind in (None, "int8"))
+    batch = {"x": np.random.default_rng(0).standard_normal((8, 64), np.float32)}
+    assert "quantized" in rounded.plan() and "quantized" not in exact.plan()
+    assert rounded.step(batch) == pytest.approx(exact.step(batch), rel=0.05)

@@ -22,7 +22,9 @@ def need(package: str) -> Any:
     try:
         return importlib.import_module(package)
     except ImportError as error:
-        raise Error(f"generating text needs {package}: pip install 'tenon-compiler[chat]' ({error})") from None
+        raise Error(
+            f"generating text needs {package}: pip install huggingface_hub jinja2 tokenizers ({error})"
+        ) from None
 
 
 def read_text(path: Path, most_bytes: int = _MOST_SETTINGS_BYTES) -> str:

@@ -44,8 +44,11 @@ class Answer(Iterator[str]):
         usage: Counts and times so far, and why the answer ended.
     """
 
+    tokens: list[int]
+    usage: _core.Usage
+
     def __init__(self, model: "LanguageModel", prompt: Sequence[int]) -> None:
-        self.tokens: list[int] = []
+        self.tokens = []
         self.usage = model._decoder.usage
         self._model = model
         self._turn = model._turn
@@ -88,6 +91,9 @@ class LanguageModel:
         model: The compiled model.
         tokenizer: A `tokenizers.Tokenizer`.
     """
+
+    model: _core.Model
+    tokenizer: Any
 
     def __init__(self, name: str | os.PathLike[str], *, context: int | None = None, **options: Any) -> None:
         path = locate(name)

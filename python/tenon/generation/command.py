@@ -12,17 +12,17 @@ from tenon._core import Error, Usage
 from tenon.generation._model import Answer, Chat, LanguageModel, Sampling
 
 _INTERRUPTED = 128 + signal.SIGINT
-_TYPES: dict[str, type] = {"temperature": float, "top_p": float, "no_cache": bool}
+_TYPES: dict[str, type] = {"temperature": float, "top_p": float, "no_cache": bool, "no_fallback": bool}
 _TYPES |= dict.fromkeys(["top_k", "seed", "max_tokens", "context", "threads", "memory"], int)
 
 
 def _parse(arguments: Sequence[str]) -> dict[str, Any]:
-    options: dict[str, Any] = {"set": {}, "disable_pass": [], "parallel": "auto"}
+    options: dict[str, Any] = {"set": {}, "parallel": "auto"}
     for keyword, _, value in (argument.partition("=") for argument in arguments):
         if keyword == "set":
             options[keyword].update([value.split("=", 1)])
-        elif keyword == "disable_pass":
-            options[keyword].append(value)
+        elif keyword in {"disable_pass", "dump_after", "plugin"}:
+            options.setdefault(keyword, []).append(value)
         else:
             options[keyword] = _TYPES.get(keyword, str)(value)
     return options
