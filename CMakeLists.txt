@@ -1,5 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
-project(Tenon VERSION 0.1.0 LANGUAGES C CXX)
+project(Tenon VERSION 0.1.0 LANGUAGES NONE)
+
+include(cmake/require.cmake)
+# CMake's own message for a missing compiler does not say what to install.
+find_program(TENON_ANY_COMPILER NAMES ${CMAKE_CXX_COMPILER} $ENV{CXX} c++ g++ clang++ NO_CACHE)
+tenon_require(TENON_ANY_COMPILER "a C++ compiler")
+enable_language(C CXX)
 
 option(TENON_TESTS "Build the C++ tests" OFF)
 option(TENON_FUZZ "Link the tests' parsers with libFuzzer" OFF)
@@ -27,7 +33,6 @@ add_link_options(LINKER:--gc-sections,--as-needed)
 # The cache tells builds apart by this hash of the whole binary.
 add_link_options(LINKER:--build-id=sha1)
 
-include(cmake/require.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/precompiled.cmake)
 include(cmake/embed.cmake)

@@ -154,3 +154,11 @@ def test_doctor_fails_on_too_old_a_processor(plain_build):
 @pytest.mark.usefixtures("plain_build")
 def test_doctor_lists_packages_from_python():
     assert rows_of(output_of(sys.executable, "-m", "tenon", "doctor"))["numpy"] == ("ok", np.__version__)
+
+
+def test_a_build_without_a_compiler_says_what_to_install(root, tmp_path):
+    tools = [f"-DCMAKE_MAKE_PROGRAM={shutil.which('ninja')}", "-DCMAKE_FIND_USE_CMAKE_SYSTEM_PATH=OFF"]
+    command = [shutil.which("cmake"), "-G", "Ninja", *tools, "-S", root, "-B", tmp_path]
+    result = subprocess.run(command, env={"PATH": str(tmp_path)}, capture_output=True, text=True)
+    assert result.returncode == 1
+    assert "sudo apt-get install g++" in result.stderr
