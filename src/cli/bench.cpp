@@ -80,7 +80,14 @@ void measure_runs(const Model& model, const SymbolValues& sizes, Measurement& me
   measurement.weight_bytes = plan.weight_bytes;
   measurement.arena_bytes = value_of(plan.arena_bytes, sizes);
   const StepTime* time = timeline.steps.data();
-  for (const StepSummary& step : steps_of(plan)) measurement.flops += value_of(step.flops, sizes) * time++->calls;
+  bool is_known = true;
+  for (const StepSummary& step : steps_of(plan)) {
+    const int64_t calls = time++->calls;
+    is_known &= calls == 0 || substitute(step.flops, sizes).constant().has_value();
+    measurement.flops += value_of(step.flops, sizes) * calls;
+  }
+  // A part of the operations over the whole time would be a false rate.
+  if (!is_known) measurement.flops = 0;
 }
 
 /// The timelines of several runs, from the fastest to the slowest.

@@ -44,6 +44,7 @@ std::string profile_text(const Measurement& measurement) {
   const Profile& profile = *measurement.profile;
   double total = 0;
   double least = 0;
+  double known = 0;
   for (const KernelProfile& kernel : profile.kernels) total += kernel.seconds;
 
   Table table(">>>>>><", "");
@@ -56,14 +57,15 @@ std::string profile_text(const Measurement& measurement) {
                                               : rate(kernel.flops, kernel.seconds, unit_of(step.factors));
     // Sizes that follow from data are not known here.
     const bool is_known = bound.seconds > 0;
+    known += is_known ? kernel.seconds : 0;
     table.add({step.generator == "interpreter" ? "-" : std::to_string(step.kernel), std::to_string(kernel.calls),
                quantity(kernel.seconds, "s"), percent(ratio(kernel.seconds, total)), is_known ? speed : "",
                is_known ? percent(ratio(bound.seconds, kernel.seconds)) : "",
                fmt::format("{}: {}", step.generator, operations_text(step))});
     if (!step.sources.empty()) table.add({"", "", "", "", "", "", "  from " + step.sources[0]});
   }
-  table.add(
-      {"all", "", quantity(total, "s"), "", rate(measurement.flops, total, "FLOP"), percent(ratio(least, total))});
+  table.add({"all", "", quantity(total, "s"), "", measurement.flops > 0 ? rate(measurement.flops, total, "FLOP") : "",
+             percent(ratio(least, known))});
   const auto limit_text = [](const auto& limit) {
     return fmt::format("{} in {}", rate(limit.second, 1, unit_of(limit.first)), factors_name(limit.first));
   };

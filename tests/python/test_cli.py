@@ -293,3 +293,15 @@ def test_bench_as_text(cli, backend):
     text = cli("bench", dense_model(), "--profile", "--backend", backend).stdout
     for words in ["x: f32[1, 4]", "compile", "median", "peak", "of limit", "from node"]:
         assert words in text
+
+
+def test_bench_gives_no_rate_where_some_products_follow_from_data(cli):
+    nodes = [
+        helper.make_node("MatMul", ["x", "x"], ["y"]),
+        helper.make_node("Compress", ["y", "keep"], ["kept"], axis=0),
+        helper.make_node("MatMul", ["kept", "x"], ["z"]),
+    ]
+    inputs = [port("x", "float32", [8, 8]), port("keep", "bool", [8])]
+    shown = cli("bench", save_model(nodes, inputs, [port("z", "float32", [None, 8])]), "--threads", 1).stdout
+    assert "latency" in shown
+    assert "matmuls" not in shown
