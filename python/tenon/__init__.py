@@ -73,7 +73,7 @@ def compile(model: "_Source | _Differentiated", **options: Unpack[_CompileOption
         weights: A safetensors, GGUF or npz file with a source file's parameters, or a built library's weights file.
         graph: The graph to take from a source file that has several.
         set: Other values for constants of a source file: numbers, bools, strings, or lists of them.
-        seed: The seed of the parameters that `weights` does not give. By default, 0.
+        seed: The seed of the initialisers, which make the parameters if there is no `weights`. By default, 0.
         no_cache: Neither reads nor writes the disk cache of kernels.
         kv_cache: How a program's caches are stored: "f32", "f16", "int8" or "int4".
         no_fallback: Makes it an error if any node would be left to the interpreter.

@@ -1,4 +1,4 @@
-// The one table of operator cases, with results worked out by hand, for the interpreter and every back end.
+// The one table of operator cases, each with its expected result, for the interpreter and every back end.
 #pragma once
 
 #include <functional>
