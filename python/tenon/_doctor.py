@@ -16,6 +16,8 @@ PACKAGES = {
     "torch": "tenon.torch, and running what `tenon emit torch` writes",
     "triton": "running what `tenon emit triton` writes",
 }
+# What pip must be asked for, where the newest version will not do.
+REQUIREMENTS = {"tokenizers": "'tokenizers<1'"}
 
 
 def rows() -> Iterator[tuple[str, str, str]]:
@@ -25,7 +27,7 @@ def rows() -> Iterator[tuple[str, str, str]]:
         try:
             yield "ok", name, importlib.metadata.version(name)
         except importlib.metadata.PackageNotFoundError:
-            yield "missing", name, f"for {use}, run: pip install {name}"
+            yield "missing", name, f"for {use}, run: pip install {REQUIREMENTS.get(name, name)}"
 
 
 def report() -> str:

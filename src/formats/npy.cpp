@@ -108,7 +108,8 @@ DType element_type(std::string_view descriptor) {
   if (code.starts_with('O')) {
     fail("the array holds Python objects, which are never loaded because they can run code; save plain numbers");
   }
-  if (code.starts_with('U') || code.starts_with('S')) fail("the array holds text, not numbers");
+  if (code.starts_with('U') || code.starts_with('S'))
+    fail("the array holds text, not numbers; strings can be given only from Python");
   if (code.starts_with('V')) {
     fail("the array's type is not recorded, as happens when NumPy saves bfloat16; save float32, or use safetensors");
   }

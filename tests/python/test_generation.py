@@ -254,6 +254,12 @@ def test_a_configuration_that_cannot_be_run_is_refused(copy, changes, message):
         tenon.LanguageModel(copy)
 
 
+def test_a_tokenizers_package_with_another_api_is_named(copy, monkeypatch):
+    monkeypatch.setattr("tokenizers.__version__", "1.0.1")
+    with pytest.raises(tenon.Error, match=r"not 1\.0\.1: pip install 'tokenizers<1'"):
+        tenon.LanguageModel(copy)
+
+
 def test_missing_files_are_named(copy, tmp_path):
     shard = max(copy.glob("model-*.safetensors"))
     shard.unlink()

@@ -23,8 +23,16 @@ def need(package: str) -> Any:
         return importlib.import_module(package)
     except ImportError as error:
         raise Error(
-            f"generating text needs {package}: pip install huggingface_hub jinja2 tokenizers ({error})"
+            f"generating text needs {package}: pip install huggingface_hub jinja2 'tokenizers<1' ({error})"
         ) from None
+
+
+def need_tokenizers() -> Any:
+    """The package `tokenizers`, from before version 1 changed its API."""
+    library = need("tokenizers")
+    if not library.__version__.startswith("0."):
+        raise Error(f"generating text needs tokenizers 0.x, not {library.__version__}: pip install 'tokenizers<1'")
+    return library
 
 
 def read_text(path: Path, most_bytes: int = _MOST_SETTINGS_BYTES) -> str:

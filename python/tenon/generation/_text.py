@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from tenon import _core
 from tenon._core import Error
-from tenon.generation._files import MOST_TOKENIZER_BYTES, need, read_object, read_text
+from tenon.generation._files import MOST_TOKENIZER_BYTES, need, need_tokenizers, read_object, read_text
 from tenon.generation._vocabulary import LLAMA3, build_tokenizer
 
 Message = Mapping[str, str]
@@ -91,7 +91,7 @@ class Pieces:
 
 
 def _from_folder(folder: Path) -> Text:
-    tokenizer = need("tokenizers").Tokenizer.from_str(read_text(folder / "tokenizer.json", MOST_TOKENIZER_BYTES))
+    tokenizer = need_tokenizers().Tokenizer.from_str(read_text(folder / "tokenizer.json", MOST_TOKENIZER_BYTES))
     tokenizer.no_truncation()
     tokenizer.no_padding()
     config = read_object(folder / "tokenizer_config.json")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from tenon._core import Error
-from tenon.generation._files import need
+from tenon.generation._files import need_tokenizers
 
 _UNKNOWN, _CONTROL, _USER_DEFINED = 2, 3, 4  # Kinds of token.
 _SPACE = "\u2581"
@@ -27,7 +27,7 @@ _PATTERNS = {
 
 
 def _byte_pairs(fields: Mapping[str, Any], ids: dict[str, int]) -> Any:
-    library = need("tokenizers")
+    library = need_tokenizers()
     cutter = fields.get("pre", "gpt-2")
     if cutter not in _PATTERNS:
         raise Error(f"the pre-tokenizer '{cutter}' is not supported; those that are: {', '.join(_PATTERNS)}")
@@ -42,7 +42,7 @@ def _byte_pairs(fields: Mapping[str, Any], ids: dict[str, int]) -> Any:
 
 def _sentence_pieces(fields: Mapping[str, Any], ids: dict[str, int]) -> Any:
     """SentencePiece joins first whichever neighbours make the piece with the highest score."""
-    library = need("tokenizers")
+    library = need_tokenizers()
     pieces = sorted(ids, key=lambda piece: -fields["scores"][ids[piece]])
     halves = ((piece[:cut], piece[cut:]) for piece in pieces for cut in range(1, len(piece)))
     merges = [(left, right) for left, right in halves if left in ids and right in ids]
@@ -64,7 +64,7 @@ def build_tokenizer(fields: Mapping[str, Any]) -> Any:
         raise Error(f"the tokenizer '{fields['model']}' is not supported; those that are: {', '.join(builders)}")
     tokens = fields["tokens"]
     tokenizer = builders[fields["model"]](fields, {token: number for number, token in enumerate(tokens)})
-    added = need("tokenizers").AddedToken
+    added = need_tokenizers().AddedToken
     kinds = zip(tokens, fields.get("token_type", ()), strict=False)
     whole = [(token, kind) for token, kind in kinds if kind in {_UNKNOWN, _CONTROL, _USER_DEFINED}]
     tokenizer.add_tokens([added(token, normalized=False, special=kind != _USER_DEFINED) for token, kind in whole])
