@@ -19,14 +19,19 @@ uint64_t key_of(const Access& access, NodeId id, const Position& position) {
 
 /// Short sums, such as those over the taps of a window, are written out up to this many terms in all.
 constexpr int64_t kMostUnrolled = 25;
-/// The same for a filter, whose weights can then stay in registers.
+/// The same for a filter, whose weights several positions can then share.
 constexpr int64_t kMostUnrolledTaps = 72;
 /// The most that the maps of a row may cost, summed over the parts of a concat that each get a copy of them.
 constexpr int64_t kCostliestParts = 256;
 
-/// Whether the node sums a window's elements times weights, or sums such sums.
+void move_to_source(const Graph& graph, const Node& view, std::vector<Position>& positions) {
+  for (Position& position : positions) position = source_position(view, graph.operand(view).shape(), position);
+}
+
+}  // namespace
+
 bool is_filter(const Graph& graph, const Node& sum) {
-  if (sum.strict) return false;
+  if (sum.op != Op::reduce || sum.strict) return false;
   const Node* terms = &sum;
   while (terms->is_view() || (terms->op == Op::reduce && terms->function == Function::add))
     terms = &graph.operand(*terms);
@@ -35,8 +40,6 @@ bool is_filter(const Graph& graph, const Node& sum) {
   while (source->is_view() && source->op != Op::window) source = &graph.operand(*source);
   return source->op == Op::window;
 }
-
-}  // namespace
 
 Reg Body::evaluate(NodeId id, const Position& position) {
   // A run of maps may be as long as a formula, so it is walked with a stack of nodes and their next operands.
@@ -158,35 +161,71 @@ Reg Body::concat(const Node& node, const Position& position) {
   return result;
 }
 
-Reg Body::add_taps(NodeId id, const Position& position, Reg total) {
-  const Node& node = graph_[id];
-  if (node.is_view())
-    return add_taps(node.operands[0], source_position(node, graph_.operand(node).shape(), position), total);
-  if (node.op == Op::reduce) {
-    const bool is_one_term = graph_.operand(node).shape() == node.shape();
-    return is_one_term ? add_taps(node.operands[0], position, total)
-                       : k_.apply(Function::add, {total, evaluate(id, position)});
+void Body::sum_filters(NodeId id, const std::vector<Position>& positions) {
+  // A node is followed only along the first path to it.
+  std::map<NodeId, std::vector<Position>> waiting = {{id, positions}};
+  while (!waiting.empty()) {
+    auto next = waiting.extract(std::prev(waiting.end()));
+    const Node& node = graph_[next.key()];
+    if (supplied_.contains(next.key()) || std::ranges::count(node.shape(), 0) > 0) continue;
+    if (node.is_view()) move_to_source(graph_, node, next.mapped());
+    if (node.is_view() || node.op == Op::map) {
+      for (const NodeId operand : node.operands) waiting.emplace(operand, next.mapped());
+    } else if (is_filter(graph_, node) && is_unrolled(node)) {
+      const Regs sums = unroll(node, next.mapped());
+      for (size_t each = 0; each < sums.size(); ++each)
+        known_[key_of(access_, next.key(), next.mapped()[each])] = sums[each];
+    }
   }
-  return k_.apply(Function::fma, {evaluate(node.operands[0], position), evaluate(node.operands[1], position), total});
 }
 
-Reg Body::unroll(const Node& node, Position position) {
+Body Body::with(Supplied supplied) const {
+  Body copy = *this;
+  copy.supplied_ = std::move(supplied);
+  return copy;
+}
+
+Regs Body::add_taps(NodeId id, std::vector<Position> positions, Regs totals) {
+  const Node& node = graph_[id];
+  if (node.is_view()) move_to_source(graph_, node, positions);
+  if (node.is_view() || (node.op == Op::reduce && graph_.operand(node).shape() == node.shape()))
+    return add_taps(node.operands[0], std::move(positions), std::move(totals));
+  if (node.op == Op::reduce && positions.size() > 1) sum_filters(id, positions);
+  for (size_t each = 0; each < totals.size(); ++each) {
+    const Position& at = positions[each];
+    totals[each] =
+        node.op == Op::reduce
+            ? k_.apply(Function::add, {totals[each], evaluate(id, at)})
+            : k_.apply(Function::fma, {evaluate(node.operands[0], at), evaluate(node.operands[1], at), totals[each]});
+  }
+  return totals;
+}
+
+bool Body::is_unrolled(const Node& node) const {
+  if (node.op != Op::reduce || node.strict) return false;
+  const int64_t length = graph_.operand(node).shape()[node.axis()].constant().value_or(0);
+  return length > 0 && length <= (is_filter(graph_, node) ? kMostUnrolledTaps : kMostUnrolled) / unrolled_;
+}
+
+Regs Body::unroll(const Node& node, std::vector<Position> positions) {
   const int64_t length = graph_.operand(node).shape()[node.axis()].offset();
   const bool filters = is_filter(graph_, node);
   unrolled_ *= length;
   // Only a sum changes by starting from its identity: it turns -0 into 0.
-  Reg total = node.function == Function::add ? k_.constant(node.type.dtype, 0) : Reg{};
+  Regs totals(positions.size(), node.function == Function::add ? k_.constant(node.type.dtype, 0) : Reg{});
   for (int64_t step = 0; step < length; ++step) {
-    position[node.axis()] = step;
-    if (!total.valid()) {
-      total = evaluate(node.operands[0], position);
-    } else {
-      total = filters ? add_taps(node.operands[0], position, total)
-                      : k_.apply(node.function, {total, evaluate(node.operands[0], position)});
+    for (Position& position : positions) position[node.axis()] = step;
+    if (filters && totals[0].valid()) {
+      totals = add_taps(node.operands[0], positions, std::move(totals));
+      continue;
+    }
+    for (size_t each = 0; each < totals.size(); ++each) {
+      const Reg term = evaluate(node.operands[0], positions[each]);
+      totals[each] = totals[each].valid() ? k_.apply(node.function, {totals[each], term}) : term;
     }
   }
   unrolled_ /= length;
-  return total;
+  return totals;
 }
 
 Reg Body::accumulate(const Node& node, const Position& position) {
@@ -195,15 +234,13 @@ Reg Body::accumulate(const Node& node, const Position& position) {
   const int axis = product ? node.type.rank() - 1 : node.axis();
   const Size& length = graph_.operand(node).shape()[axis];
 
-  if (!product && !node.strict && length.constant() && length.offset() > 0 &&
-      length.offset() <= (is_filter(graph_, node) ? kMostUnrolledTaps : kMostUnrolled) / unrolled_)
-    return unroll(node, position);
+  if (is_unrolled(node)) return unroll(node, {position})[0];
 
   const auto add_term = [&](const Size& step, Reg total) {
     Body inner = *this;
     Position source = position;
     source[axis] = k_.index(k_.value(step), length);
-    if (is_filter(graph_, node)) return inner.add_taps(node.operands[0], source, total);
+    if (is_filter(graph_, node)) return inner.add_taps(node.operands[0], {source}, {total})[0];
     const Reg left = k_.convert(Function::cast, inner.evaluate(node.operands[0], source), node.type.dtype);
     if (!product) return k_.apply(function, node.strict ? Regs{left, total} : Regs{total, left});
     Position other(position.begin(), position.begin() + (graph_.operand(node, 1).type.rank() - 2));

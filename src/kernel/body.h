@@ -27,6 +27,11 @@ class Body {
 
   /// The element of `id` at `position` in each lane, or a scalar if that is the same in all.
   Reg evaluate(NodeId id, const Position& position);
+  /// Emits the sums of the filters behind `id` for several positions at once, a tap at a time, so that each weight is
+  /// read once for all of them. `evaluate` then finds them done.
+  void sum_filters(NodeId id, const std::vector<Position>& positions);
+  /// A copy that has other nodes supplied.
+  Body with(Supplied supplied) const;
   /// The position in the data that a gather or a scatter visits for `position`. Its indices start at operand `first`.
   Position indexed_position(NodeId id, const Position& position, size_t first);
   /// Computes the unit's output at `position` and writes it.
@@ -38,9 +43,10 @@ class Body {
   Reg map(NodeId id, const Position& position);
   Reg pad(const Node& node, const Position& position);
   Reg concat(const Node& node, const Position& position);
-  /// `total` plus one term of a filter's sum.
-  Reg add_taps(NodeId id, const Position& position, Reg total);
-  Reg unroll(const Node& node, Position position);
+  /// Each total plus one term of a filter's sum, at its position.
+  Regs add_taps(NodeId id, std::vector<Position> positions, Regs totals);
+  bool is_unrolled(const Node& node) const;
+  Regs unroll(const Node& node, std::vector<Position> positions);
   Reg accumulate(const Node& node, const Position& position);
   /// The condition, if any is needed, that `coordinate` lies below `size` and is not negative.
   Reg inside(const Size& coordinate, const Size& size) const;
@@ -59,6 +65,9 @@ class Body {
 /// from parts on the way, each part gets a loop, in which no other part is looked at. So any vector may be masked.
 void for_row_vectors(Builder& k, const Graph& graph, NodeId id, int lanes,
                      const std::function<void(const Lanes& at, const Size& column)>& body);
+
+/// Whether the node sums a window's elements times weights, or sums such sums.
+bool is_filter(const Graph& graph, const Node& sum);
 
 /// An element of one of the unit's inputs.
 struct Location {

@@ -7,19 +7,24 @@
 namespace tenon::kernel {
 namespace {
 
-void write_padding(Builder& k, const Graph& graph, const Node& pad, int lanes) {
+/// Writes the share of the padding that falls to one of several tasks. It lies near the task's own results, so that it
+/// is in the cache of the thread that reads both next.
+void write_padding(Builder& k, const Graph& graph, const Node& pad, const Size& task, const Size& tasks, int lanes) {
   const std::span<const Size> shape = pad.shape();
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const Size& before = pad.sizes[axis];
     const Size end = before + graph.operand(pad).shape()[axis];
     if (before == 0 && end == shape[axis]) continue;
     const Size inner = product(shape.subspan(axis + 1));
-    k.for_each(product(shape.first(axis)), [&](const Size& outer) {
-      k.for_each(2, [&](const Size& side) {
-        const Reg start = k.advance(k.result(), (outer * shape[axis] + side * end) * inner);
-        for_vectors(k, {(before + side * (shape[axis] - end - before)) * inner}, lanes,
-                    [&](const Lanes& at) { Access(k, at).store(start, at.position, k.constant(pad.scalar)); });
-      });
+    const Size strips = 2 * product(shape.first(axis));
+    const auto first_of = [&](const Size& number) { return k.index(k.value(ceil_div(number * strips, tasks)), strips + 1); };
+    const Size first = first_of(task);
+    k.for_each(first_of(task + 1) - first, [&](const Size& number) {
+      const Size strip = k.index(k.value(first + number), strips);
+      const Size side = k.index(k.value(mod(strip, 2)), 2);
+      const Reg start = k.advance(k.result(), (floor_div(strip, 2) * shape[axis] + side * end) * inner);
+      for_vectors(k, {(before + side * (shape[axis] - end - before)) * inner}, lanes,
+                  [&](const Lanes& at) { Access(k, at).store(start, at.position, k.constant(pad.scalar)); });
     });
   }
 }
@@ -55,9 +60,10 @@ void for_each_task(Builder& k, const Unit& unit, const Shape& grid, int lanes,
   };
   const Node& result = unit.graph[unit.graph.outputs()[0].node];
   if (result.op != Op::pad) return run(k.tasks(count));
-  const Size task = k.tasks(count + 1);
-  k.for_each(1 - min(task, 1), [&](const Size&) { write_padding(k, unit.graph, result, lanes); });
-  k.for_each(min(task, 1), [&](const Size& once) { run(k.index(k.value(task - 1 + once), count)); });
+  const Size tasks = max(count, 1);
+  const Size task = k.tasks(tasks);
+  write_padding(k, unit.graph, result, task, tasks, lanes);
+  k.for_each(min(count, 1), [&](const Size& once) { run(k.index(k.value(task + once), count)); });
 }
 
 bool has_costly_epilogue(const Unit& unit) {

@@ -17,8 +17,8 @@ struct Destination {
 /// Where the anchor's element at `position` ends up.
 Destination destination_of(const Unit& unit, Position position);
 
-/// Divides the kernel into a task for each position of `grid`, and emits `body` for it. If the output is padded, one
-/// more task writes the padding.
+/// Divides the kernel into a task for each position of `grid`, and emits `body` for it. If the output is padded, each
+/// task also writes some of the padding.
 void for_each_task(Builder& k, const Unit& unit, const Shape& grid, int lanes,
                    const std::function<void(const Position&)>& body);
 

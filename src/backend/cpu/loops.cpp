@@ -21,8 +21,10 @@ constexpr int64_t kLongestScalarRow = 3;
 /// A value that several passes read is kept in scratch memory if an element costs at least this much.
 constexpr int kWorthKeeping = 8;
 
-/// The most rows that go by one vector of a filter's weights.
+/// The most rows in a block that a window slides along.
 constexpr int64_t kSlidingRows = 16;
+/// The rows that are summed together, which share the loads of a filter's weights and of its overlapping windows.
+constexpr int64_t kGroupRows = 4;
 /// A reduction of more terms than this is no window, and reads from far apart.
 constexpr int64_t kMostTaps = 25;
 /// The vectors that go side by side down the columns of a long reduction, to read several lines at each place.
@@ -161,7 +163,7 @@ class LoopGenerator {
       block_ = piece_of(width, block_height_, k_.index(k_.value(mod(block, segments)), segments));
       run_early_passes();
       if (!early_.empty()) return for_rows([&] { store_row({inner_[0]}, lanes_); });
-      for_block(inner_[0], [&](const Lanes& at) { store(at, at.position); });
+      for_block(graph_.outputs()[0].node, [&](const Lanes& at) { store(at, at.position); });
     });
   }
 
@@ -176,9 +178,10 @@ class LoopGenerator {
     return work;
   }
 
-  void open_row(const Size& number) {
+  void open_row(const Size& number) { open_row(number, k_.index(k_.value(block_.start + number), block_.extent)); }
+
+  void open_row(const Size& number, const Size& row) {
     number_ = number;
-    const Size row = k_.index(k_.value(block_.start + number), block_.extent);
     row_ = slides_ ? line_ : unflatten(row, outer_);
     if (slides_) row_.push_back(row);
     for (const auto& [id, result] : passes_) supplied_[id] = result(number);
@@ -191,17 +194,40 @@ class LoopGenerator {
     });
   }
 
-  /// Emits `body` for each vector of each row of the block. Under a window the rows change fastest, which leaves the
-  /// filter's weights in registers.
-  void for_block(const Size& length, const std::function<void(const Lanes&)>& body) {
-    if (!slides_) return for_rows([&] { for_vectors(k_, {length}, lanes_, body); });
-    for_vectors(k_, {length}, lanes_, [&](const Lanes& at) { for_rows([&] { body(at); }); });
+  /// Emits `body`, which computes `id`, for each vector of each row of the block.
+  void for_block(NodeId id, const std::function<void(const Lanes&)>& body) {
+    const Size& length = graph_[id].shape().back();
+    if (!slides_ || !has_node(graph_, [&](const Node& node) { return is_filter(graph_, node); }))
+      return for_rows([&] { for_vectors(k_, {length}, lanes_, body); });
+    const Size groups = floor_div(block_.length, kGroupRows);
+    k_.for_each(groups, [&](const Size& group) { for_group(id, group * kGroupRows, kGroupRows, body); });
+    const Size rest = block_.length - groups * kGroupRows;
+    if (rest.constant() > 0) return for_group(id, groups * kGroupRows, rest.offset(), body);
+    k_.for_each(rest, [&](const Size& number) { for_group(id, groups * kGroupRows + number, 1, body); });
   }
+
+  /// The same for `count` rows from the block's row `first`, which share each vector of a filter's weights.
+  void for_group(NodeId id, const Size& first, int64_t count, const std::function<void(const Lanes&)>& body) {
+    const Size start = k_.index(k_.value(block_.start + first), max(block_.extent - count + 1, 1));
+    for_vectors(k_, {graph_[id].shape().back()}, lanes_, [&](const Lanes& at) {
+      std::vector<Position> positions(count, line_);
+      for (int64_t row = 0; row < count; ++row) positions[row].insert(positions[row].end(), {start + row, at.position});
+      open_row(first, start);
+      group_.emplace(k_, graph_, at, supplied_).sum_filters(id, positions);
+      for (int64_t row = 0; row < count; ++row) {
+        open_row(first + row, start + row);
+        body(at);
+      }
+      group_.reset();
+    });
+  }
+
+  Body body_at(const Lanes& at) { return group_ ? group_->with(supplied_) : Body(k_, graph_, at, supplied_); }
 
   void store(const Lanes& at, const Size& column) {
     Position position = row_;
     for (Size& coordinate : unflatten(column, inner_)) position.push_back(std::move(coordinate));
-    Body(k_, graph_, at, supplied_).store_result(position);
+    body_at(at).store_result(position);
   }
 
   void store_row(const Span& span, int lanes) {
@@ -214,7 +240,7 @@ class LoopGenerator {
   Reg read(NodeId id, const Lanes& at) {
     Position position = row_;
     position.push_back(at.position);
-    return Body(k_, graph_, at, supplied_).evaluate(id, position);
+    return body_at(at).evaluate(id, position);
   }
 
   /// Memory would lie idle while a block is combined, so this asks for the block's results and the next block's inputs.
@@ -254,7 +280,7 @@ class LoopGenerator {
         const NodeId reduction = early_[++next];
         passes_[reduction] = reduce(graph_[reduction], keep);
       } else {
-        for_block(type.shape.back(), keep);
+        for_block(id, keep);
       }
       passes_[id] = [this, kept, stride](const Size& number) -> Supplier {
         const Reg row = k_.advance(kept, number * stride);
@@ -304,6 +330,7 @@ class LoopGenerator {
   Size number_;
   Position row_;
   Supplied supplied_;
+  std::optional<Body> group_;  ///< Has the filters' sums for the row and its neighbours.
 };
 
 /// Whether the kernel works out positions lane by lane.
