@@ -20,6 +20,9 @@ from bench.worker import Loaded, Worker, in_fresh_process
 
 # How much further from PyTorch's f32 outputs Tenon may be than its peer is.
 ERROR_RATIO = 1.25
+# Without instructions for bf16, OpenVINO computes in f32, and its error is then no yardstick for Tenon's.
+F32_ERROR = 1e-5
+MOST_BF16_ERROR = 1e-2
 CALIBRATION_IMAGES = 4
 
 
@@ -112,14 +115,15 @@ def measure_one(narrow: Narrow, settings: Settings) -> tuple[list[str], Outcome]
         seconds = dict(zip(workers, median_seconds(workers, settings.rounds), strict=True))
     own, peer = workers[0], min(workers[1:], key=seconds.__getitem__)
     own_error, peer_error = (typical_error(outputs[worker], expected) for worker in (own, peer))
+    is_peer_f32 = narrow.precision == "bf16" and peer_error < F32_ERROR
     checks = {
-        "too far from PyTorch": own_error <= ERROR_RATIO * peer_error,
+        "too far from PyTorch": own_error <= (MOST_BF16_ERROR if is_peer_f32 else ERROR_RATIO * peer_error),
         "the bits depend on the threads": same_bits(outputs[own], in_fresh_process(run_alone, narrow)),
     }
     ratio = Ratio(narrow.name, peer.engine.name, seconds[peer] / seconds[own])
     speed = [f"{seconds[own] * 1e3:#.4g}", f"{seconds[peer] * 1e3:#.4g}", f"{ratio.speed:.2f}x"]
     verdict = "; ".join(fault for fault, passed in checks.items() if not passed) or "passed"
-    row = [narrow.name, ratio.peer, *speed, f"{own_error:.1e}", f"{peer_error:.1e}", verdict]
+    row = [narrow.name, ratio.peer + (" in f32" if is_peer_f32 else ""), *speed, f"{own_error:.1e}", f"{peer_error:.1e}", verdict]
     return row, Outcome(all(checks.values()), [ratio])
 
 
