@@ -1,4 +1,4 @@
-// Products of f32 matrices, at the sizes where their tiles change.
+// Products of matrices, at the sizes and values where their tiles change.
 #include <gtest/gtest.h>
 
 #include <algorithm>
@@ -27,7 +27,7 @@ bool have_same_bits(const Tensor& first, const Tensor& second) {
 
 TEST(Product, ShallowAndNarrowOnesAreExactThroughTheirEpilogue) {
   std::mt19937 random;
-  const std::pair<int64_t, int64_t> depths_and_columns[] = {{1, 3},    {24, 8},    {32, 21}, {16, 96},
+  const std::pair<int64_t, int64_t> depths_and_columns[] = {{1, 3},     {24, 8},    {32, 21}, {16, 96},
                                                             {128, 300}, {129, 300}, {576, 3}};
   for (const auto& [depth, columns] : depths_and_columns) {
     Graph graph;
@@ -38,9 +38,48 @@ TEST(Product, ShallowAndNarrowOnesAreExactThroughTheirEpilogue) {
     for (const std::string& target : runnable_targets()) {
       const Model model(graph, checked_options(target));
       for (const int64_t rows : {0, 1, 5, 6, 7, 49, 211}) {
-        const std::vector<Tensor> inputs = {whole_numbers(random, {rows, depth}), whole_numbers(random, {rows, columns})};
+        const std::vector<Tensor> inputs = {whole_numbers(random, {rows, depth}),
+                                            whole_numbers(random, {rows, columns})};
         EXPECT_TRUE(have_same_bits(run_in_order(model, inputs)[0], interpret(graph, inputs)[0]))
             << rows << " x " << depth << " x " << columns << " on " << target;
+      }
+    }
+  }
+}
+
+/// A matrix of ones, but for `pair` from `step` on along `axis`, in one line across it.
+Tensor with_pair(DType dtype, const Extents& extents, int axis, int64_t line, int64_t step, std::pair<int, int> pair) {
+  Tensor tensor = Tensor::allocate(dtype, extents);
+  for (int64_t position = 0; position < tensor.count(); ++position) tensor.set(position, Scalar::of(dtype, 1));
+  const int64_t first = axis == 1 ? line * extents[1] + step : step * extents[1] + line;
+  tensor.set(first, Scalar::of(dtype, pair.first));
+  tensor.set(first + (axis == 1 ? 1 : extents[1]), Scalar::of(dtype, pair.second));
+  return tensor;
+}
+
+TEST(Product, BytesAreExactOnBothSidesOfWhatCouldSaturate) {
+  std::mt19937 random;
+  const std::pair<int, int> unsigned_pairs[] = {{128, 127}, {129, 128}, {255, 0}, {255, 255}};
+  const std::pair<int, int> signed_pairs[] = {{64, 63},    {65, 64},   {-64, -64},  {-65, -64},
+                                              {127, -128}, {127, 127}, {-128, -128}};
+  constexpr int64_t kColumns = 70;
+  for (const int64_t depth : {38, 3100}) {
+    Graph graph;
+    const Value left = input(graph, "left", {DType::u8, {Size::symbol("n"), depth}});
+    graph.add_output("y", widening_contract(left, input(graph, "right", {DType::i8, {depth, kColumns}})).id);
+    for (const std::string& target : runnable_targets()) {
+      const Model model(graph, checked_options(target));
+      for (const std::pair<int, int>& bytes : unsigned_pairs) {
+        for (const std::pair<int, int>& weights : signed_pairs) {
+          const auto below = [&](int64_t end) { return static_cast<int64_t>(random() % end); };
+          const int64_t rows = 1 + below(11);
+          const int64_t step = depth - 2 - 2 * below(19);
+          const std::vector<Tensor> inputs = {
+              with_pair(DType::u8, {rows, depth}, 1, below(rows), step, bytes),
+              with_pair(DType::i8, {depth, kColumns}, 0, below(kColumns), step, weights)};
+          EXPECT_TRUE(have_same_bits(run_in_order(model, inputs)[0], interpret(graph, inputs)[0]))
+              << bytes.first << " by " << weights.first << " at step " << step << " of " << depth << " on " << target;
+        }
       }
     }
   }

@@ -1,15 +1,15 @@
 // The contraction generator. A task is a block of rows times a few panels. Its sums collect in scratch memory, and
 // the epilogue is one rolled loop over those of a tile, which keeps the code small and lets its stores overlap the
-// next. Only a shallow product's full tiles go through a cheap epilogue straight from their registers. The summed axis
-// is counted in 32-bit words, each of which is one f32, two bf16 or four bytes.
+// next. Only a shallow product's full tiles go through a cheap epilogue straight from their registers.
 #include <algorithm>
 #include <numeric>
 
 #include "backend/cpu/generators.h"
+#include "backend/cpu/left_rows.h"
+#include "backend/cpu/saturation.h"
 #include "backend/cpu/tile.h"
 #include "kernel/epilogue.h"
 #include "ops/linear.h"
-#include "plan/prologue.h"
 
 namespace tenon::cpu {
 namespace {
@@ -25,12 +25,9 @@ constexpr int64_t kShallowDepth = 128;
 constexpr int64_t kShallowSums = 7680;
 /// So few weights stay in the first-level cache, and need not be asked for.
 constexpr int64_t kFewWeights = 8192;
-/// Rows that lie in runs of fewer elements than this are copied first.
-constexpr int64_t kShortestRun = 8;
 
 /// The rows of a block that is copied a chunk at a time, in bands of `kPanelWidth`.
 constexpr int64_t kMostBandedRows = 96;
-constexpr int64_t kStepsAhead = 12;
 
 /// The most rows and columns of one task.
 struct Block {
@@ -70,41 +67,28 @@ class ContractionGenerator {
         node_(graph_[unit.anchor]),
         target_(target),
         element_(graph_.operand(node_).type.dtype),
-        word_(word_length(element_)),
         lanes_(target.lanes()),
-        tile_columns_(tile_columns_for(node_.shape().back(), target)) {
-    const Shape& left = graph_.operand(node_).shape();
-    const auto first_row_axis = left.begin() + (graph_.operand(node_, 1).type.rank() - 3);
-    batch_shape_ = {left.begin(), first_row_axis};
-    row_shape_ = {first_row_axis, left.end() - 1};
-    depth_ = ceil_div(left.back(), word_);
-    columns_ = node_.shape().back();
-    panels_ = graph_.operand(node_, 1).shape().end()[-3];
-  }
+        tile_columns_(tile_columns_for(node_.shape().back(), target)),
+        left_(k_, graph_, node_, lanes_),
+        depth_(left_.depth()),
+        columns_(node_.shape().back()),
+        panels_(graph_.operand(node_, 1).shape().end()[-3]) {}
 
   Kernel run() {
-    const Size batches = product(batch_shape_);
-    const Size rows = product(row_shape_);
-    batch_ = Size::index("batch", batches);
-    if (!reads_columns(graph_, node_)) {
-      run_ = longest_run();
-    } else if (const std::optional<int64_t> step = step_in_place()) {
-      step_ = *step;
-      run_ = longest_run();
-    }
-    is_banded_ = reads_columns(graph_, node_) && !run_;
-    if (is_banded_) step_ = kPanelWidth;
-    if (run_ && *run_ != depth_) chunk_size_ -= chunk_size_ % run_->offset();
-    is_direct_ = !is_banded_ && columns_.constant() && !has_costly_epilogue(unit_) &&
+    const Size batches = product(left_.batch_shape());
+    const Size rows = product(left_.row_shape());
+    checks_bytes_ = element_ == DType::u8 && target_.byte_dot == ByteDot::pairs && left_.step() == 1 && rows != 1;
+    is_direct_ = !left_.is_banded() && !checks_bytes_ && columns_.constant() && !has_costly_epilogue(unit_) &&
                  (at_most(depth_, kShallowDepth) == Truth::yes || (has_few_weights() && is_one_chunk()));
-    Block block = block_for(depth_, columns_, tile_columns_, run_.has_value());
-    if (is_banded_) block = banded_block(columns_, tile_columns_);
+    Block block = block_for(depth_, columns_, tile_columns_, left_.is_in_place());
+    if (left_.is_banded()) block = banded_block(columns_, tile_columns_);
     block_columns_ = block.columns;
     const Size column_blocks = ceil_div(columns_, block_columns_);
     const Size block_rows =
-        round_up(rows_per_task(rows, block.rows, batches * column_blocks), is_banded_ ? kPanelWidth : 1);
+        round_up(rows_per_task(rows, block.rows, batches * column_blocks), left_.is_banded() ? kPanelWidth : 1);
     sums_ = k_.scratch(node_.type.dtype, (block_rows + kShortTileRows) * block_columns_);
-    if (!run_) staged_ = k_.scratch(element_, block_rows * (is_banded_ ? band_depth() : staged_stride() * word_));
+    left_.reserve(block_rows);
+    if (checks_bytes_) large_rows_ = k_.scratch(DType::i64, block_rows);
 
     for_each_task(k_, unit_, {batches, ceil_div(rows, block_rows), column_blocks}, lanes_, [&](const Position& task) {
       batch_ = task[0];
@@ -118,73 +102,28 @@ class ContractionGenerator {
 
  private:
   void multiply_block() {
-    if (!run_ && !is_banded_) stage_rows();
+    left_.enter_block(batch_, row_span_);
     if (!is_one_chunk()) clear_sums();
     // Where many rows are usual, a lone one can do with a short tile.
-    several_ = row_shape_.size() > 2 ? 1 : min(row_span_.length - 1, 1);
+    several_ = left_.row_shape().size() > 2 ? 1 : min(row_span_.length - 1, 1);
     strips_ = several_ * ceil_div(column_span_.length, tile_columns_) +
               (1 - several_) * ceil_div(column_span_.length, kWidestTile);
     k_.for_each(chunks(), [&](const Size& chunk) {
       chunk_ = chunk;
-      depth_span_ = piece_of(depth_, chunk_size_, chunk);
+      depth_span_ = piece_of(depth_, left_.chunk_size(), chunk);
       if (at_most(1, depth_) != Truth::yes) depth_span_.length = min(depth_span_.length, depth_);
-      if (is_banded_) stage_bands();
+      left_.enter_chunk(depth_span_);
+      if (checks_bytes_) check_rows();
       if (is_direct_) k_.for_each(full_tiles(), [&](const Size& number) { multiply_across(number * kTileRows); });
       k_.for_each(strips_, [&](const Size& strip) { multiply_strip(strip); });
     });
   }
 
-  Size chunks() const { return max(ceil_div(depth_, chunk_size_), 1); }
+  Size chunks() const { return max(ceil_div(depth_, left_.chunk_size()), 1); }
   bool is_one_chunk() const { return chunks() == 1; }
-  bool has_few_weights() const { return at_most(depth_ * columns_ * product(batch_shape_), kFewWeights) == Truth::yes; }
-
-  /// The position in the left operand, or in the result, of a column of a row.
-  Position position_of(const Size& row, const Size& column) const {
-    Position position = unflatten(batch_, batch_shape_);
-    for (Size& coordinate : unflatten(row, row_shape_)) position.push_back(std::move(coordinate));
-    position.push_back(column);
-    return position;
+  bool has_few_weights() const {
+    return at_most(depth_ * columns_ * product(left_.batch_shape()), kFewWeights) == Truth::yes;
   }
-
-  /// A row of the block as an index over all the rows.
-  Size whole_row(const Size& row) { return k_.index(k_.value(row_span_.start + row), product(row_shape_)); }
-
-  /// Where an element of the left operand lies, if that is just a view of an input.
-  std::optional<Location> locate(const Size& row, const Size& step) const {
-    return locate_element(graph_, node_.operands[0], position_of(row, step));
-  }
-  /// How far a run lies from the start of its row.
-  Size run_offset(const Size& run, const Size& length) const {
-    return floor_div(locate(0, run * length * word_)->offset - locate(0, 0)->offset, word_);
-  }
-
-  /// The length of the runs in which the rows of the left operand lie, if tiles can read them there. A row of a matrix
-  /// is one run, and a convolution's patch has one for each row of its filter.
-  std::optional<Size> longest_run() const {
-    const Size row = Size::index("row", product(row_shape_));
-    const auto lies_in_runs = [&](const Size& length) {
-      const Size run = Size::index("run", floor_div(depth_, length));
-      const Size step = Size::index("step", length * word_);
-      return locate(row, run * length * word_ + step)->offset ==
-             locate(row, 0)->offset + run_offset(run, length) * word_ + step * step_;
-    };
-    if (depth_ == 0 || has_ragged_word() || !locate(row, 0) || mod(locate(row, 0)->offset, word_) != 0)
-      return std::nullopt;
-    if (lies_in_runs(depth_)) return depth_;
-    for (int64_t length = kDepthChunk; (depth_.constant() || step_ > 1) && length * word_ >= kShortestRun; --length) {
-      if (mod(depth_, length) == 0 && lies_in_runs(length)) return length;
-    }
-    return std::nullopt;
-  }
-
-  /// How far apart the steps of a transposed left operand lie, if it has too few columns to pay for a copy.
-  std::optional<int64_t> step_in_place() const {
-    if (at_most(columns_, kWidestTile) != Truth::yes || !locate(0, 0)) return std::nullopt;
-    const std::optional<int64_t> step = (locate(0, 1)->offset - locate(0, 0)->offset).constant();
-    return step && *step > 1 && *step <= kWidestTile ? step : std::nullopt;
-  }
-
-  bool has_ragged_word() const { return mod(graph_.operand(node_).shape().back(), word_) != 0; }
 
   void clear_sums() {
     k_.for_each((row_span_.length + kShortTileRows) * (block_columns_ / lanes_), [&](const Size& vector) {
@@ -192,61 +131,31 @@ class ContractionGenerator {
     });
   }
 
-  /// The distance between staged rows, with room for a last vector that starts anywhere.
-  Size staged_stride() const { return round_up(depth_, lanes_) + lanes_; }
-
-  /// Computes the block's rows into scratch memory.
-  void stage_rows() {
-    k_.for_each(row_span_.length, [&](const Size& row) {
-      const Size source = whole_row(row);
-      const Reg start = k_.advance(staged_, row * staged_stride() * word_);
-      for_row_vectors(k_, graph_, node_.operands[0], lanes_, [&](const Lanes& at, const Size& step) {
-        const Reg value = k_.splat(Body(k_, graph_, at).evaluate(node_.operands[0], position_of(source, step)), lanes_);
-        k_.store(k_.advance(start, step), value);
-      });
-      if (has_ragged_word())
-        k_.store(k_.advance(start, graph_.operand(node_).shape().back()), k_.constant(element_, 0, word_));
-    });
-  }
-
-  /// The steps that a band has room for. One more than a chunk keeps bands out of each other's sets of the cache.
-  Size band_depth() const { return min(depth_, chunk_size_) + 1; }
-  /// Where a row of the block starts in its band, whose steps are `kPanelWidth` apart.
-  Reg band_address(const Size& row) {
-    return k_.advance(staged_, floor_div(row, kPanelWidth) * band_depth() * kPanelWidth + mod(row, kPanelWidth));
-  }
-
-  /// Copies a chunk of the block, with rows along the lanes, as they lie.
-  void stage_bands() {
-    k_.for_each(depth_span_.length, [&](const Size& step) {
-      const Size source = k_.index(k_.value(depth_span_.start + step), depth_);
-      const Size ahead = k_.index(k_.value(source + kStepsAhead), depth_);
-      for_vectors(k_, row_span_, lanes_, [&](const Lanes& at) {
-        const Reg value = Body(k_, graph_, at).evaluate(node_.operands[0], position_of(at.position, source));
-        k_.store(k_.advance(band_address(at.position - row_span_.start), step * kPanelWidth), k_.splat(value, lanes_));
-        prefetch_sources(k_, graph_, node_.operands[0], position_of(at.position, ahead), ahead);
-      });
-    });
-  }
-
-  bool has_several_runs() const { return run_ && *run_ != depth_; }
-
-  Reg as_words(Reg address) { return word_ == 1 ? address : k_.reinterpret(address, DType::i32); }
-
-  /// Where a row starts, or its chunk if it is one run.
-  Reg row_address(const Size& row) {
-    if (is_banded_) return band_address(row);
-    if (!run_) return k_.advance(as_words(staged_), row * staged_stride() + depth_span_.start);
-    const Location start = *locate(row_span_.start + row, 0);
-    return k_.advance(as_words(k_.buffer(start.input)),
-                      floor_div(start.offset, word_) + (has_several_runs() ? 0 : depth_span_.start * step_));
-  }
-
   /// Where a chunk of the panel that holds a column of the block starts.
   Reg panel_address(const Size& column, const Size& chunk) {
     const Size panel = batch_ * panels_ + floor_div(column_span_.start + column, kPanelWidth);
     return k_.advance(k_.buffer(graph_.operand(node_, 1).integers[0]),
-                      (panel * depth_ + chunk * chunk_size_) * kPanelWidth);
+                      (panel * depth_ + chunk * left_.chunk_size()) * kPanelWidth);
+  }
+
+  /// Notes which rows of the chunk have bytes that could saturate.
+  void check_rows() {
+    has_large_rows_ = k_.fold(several_ * row_span_.length, {k_.value(0)}, [&](const Size& row, const Regs& so_far) {
+      const Reg is_large = has_large_pair(
+          k_, DType::u8, left_.runs(), left_.run_length(),
+          [&](const Size& run) { return k_.advance(left_.address(row), left_.run_offset(run)); }, lanes_);
+      k_.store(k_.advance(large_rows_, row), is_large);
+      return Regs{k_.apply(Function::bit_or, {so_far[0], is_large})};
+    })[0];
+  }
+
+  /// 1 if both the chunk's rows and its strip from `column` have such bytes, else 0.
+  Reg may_saturate(const Size& column) {
+    return k_.fold(k_.index(has_large_rows_, 2), {k_.value(0)}, [&](const Size& zero, const Regs&) {
+      return Regs{has_large_pair(
+          k_, DType::i8, tile_columns_ / kPanelWidth, depth_span_.length * kPanelWidth,
+          [&](const Size& panel) { return panel_address(column + zero + panel * kPanelWidth, chunk_); }, lanes_)};
+    })[0];
   }
 
   /// Completes `tile` as the one from a row and a column of the block. In a short tile, a row past the block's end
@@ -254,20 +163,20 @@ class ContractionGenerator {
   TileOperands tile_at(const Size& row, int rows, const Size& column, TileOperands tile) {
     for (int down = 0; down < rows; ++down) {
       tile.rows.push_back(
-          row_address(rows == kShortTileRows && down > 0 ? min(row + down, row_span_.length - 1) : row + down));
+          left_.address(rows == kShortTileRows && down > 0 ? min(row + down, row_span_.length - 1) : row + down));
     }
     tile.panels = panel_address(column, chunk_);
     tile.panel_stride = depth_ * kPanelWidth;
     tile.lanes = lanes_;
-    tile.step = step_;
+    tile.step = left_.step();
     tile.element = element_;
     tile.target = target_;
-    tile.depth = has_several_runs() ? *run_ : depth_span_.length;
-    if (has_several_runs()) {
-      tile.runs = floor_div(depth_span_.length, *run_);
-      tile.run_offset = [&](const Size& run) { return run_offset(floor_div(depth_span_.start, *run_) + run, *run_); };
-    }
-    tile.unroll = rows == kTileRows ? unroll_for(run_.value_or(depth_)) : 1;
+    tile.depth = left_.run_length();
+    tile.runs = left_.runs();
+    tile.run_offset = [this](const Size& run) { return left_.run_offset(run); };
+    tile.unroll = rows == kTileRows ? unroll_for(left_.whole_run_length()) : 1;
+    // These leave no register to spare, and LLVM would need more to reorder the sums of several steps.
+    if (checks_bytes_) tile.unroll = std::gcd(tile.unroll, tile.has_small_bytes ? 2 : 1);
     return tile;
   }
 
@@ -282,6 +191,20 @@ class ContractionGenerator {
 
   /// Emits `body` for when `count`, which is at most 1, is positive. It gets a zero that keeps its addresses inside.
   void when(const Size& count, const std::function<void(const Size& zero)>& body) { k_.for_each(count, body); }
+
+  /// Adds a tile of several rows to the sums. One of bytes goes the quick way, unless that could saturate.
+  void multiply_checked(const Size& row, int rows, const Size& column, TileOperands tile, Reg strip_may_saturate) {
+    if (!checks_bytes_) return multiply(row, rows, column, tile);
+    Reg large = k_.value(0);
+    for (int down = 0; down < rows; ++down) {
+      const Reg address = k_.advance(large_rows_, min(row + down, row_span_.length - 1));
+      large = k_.apply(Function::bit_or, {large, k_.load(address, 1)});
+    }
+    const Size is_slow = k_.index(k_.apply(Function::bit_and, {large, strip_may_saturate}), 2);
+    when(is_slow, [&](const Size& zero) { multiply(row + zero, rows, column, tile); });
+    tile.has_small_bytes = true;
+    when(1 - is_slow, [&](const Size& zero) { multiply(row + zero, rows, column, tile); });
+  }
 
   /// The block's tiles of `kTileRows`. Short ones take the other rows, with at most one to spare.
   Size full_tiles() const {
@@ -301,14 +224,14 @@ class ContractionGenerator {
   /// Multiplies a full tile of `width` columns, and stores it through the epilogue.
   void finish_tile(const Size& row, const Size& column, int64_t width) {
     Shape rows;
-    for (int down = 0; down < kTileRows; ++down) rows.push_back(whole_row(row + down));
+    for (int down = 0; down < kTileRows; ++down) rows.push_back(left_.whole_row(row + down));
     const TileOperands tile = tile_at(row, kTileRows, column, {.columns = round_up(width, lanes_).offset()});
     multiply_tile(k_, tile, [&](int down, int64_t across, Reg sum) {
       Lanes at{k_.index(k_.value(column_span_.start + column + across), columns_), lanes_};
       if (width - across < lanes_)
         at.mask = k_.apply(Function::less, {k_.lane_numbers(DType::i32, lanes_),
                                             k_.constant(DType::i32, static_cast<double>(width - across))});
-      store_through_epilogue(k_, unit_, at, position_of(rows[down], at.position), sum);
+      store_through_epilogue(k_, unit_, at, left_.position_of(rows[down], at.position), sum);
     });
   }
 
@@ -328,6 +251,8 @@ class ContractionGenerator {
     const bool few_weights = is_direct_ || has_few_weights();
     const Size is_last_chunk = chunk_ + 2 - chunks();
     const Size is_last = is_last_chunk + strip + 1 - strips_;
+    const Size column = strip * tile_columns_;
+    const Reg saturates = checks_bytes_ ? may_saturate(column) : Reg{};
 
     k_.for_each(tiles, [&](const Size& number) {
       const Size is_full = is_direct_ ? 0 : min(max(full - number, 0), 1);
@@ -337,9 +262,9 @@ class ContractionGenerator {
       const TileOperands tile{.columns = tile_columns_,
                               .prefetch = few_weights ? Reg{} : k_.advance(next, number * stride * depth_span_.length),
                               .prefetch_stride = stride};
-      when(is_full, [&](const Size& zero) { multiply(first + zero, kTileRows, strip * tile_columns_, tile); });
+      when(is_full, [&](const Size& zero) { multiply_checked(first + zero, kTileRows, column, tile, saturates); });
       when(several_ - is_full,
-           [&](const Size& zero) { multiply(first + zero, kShortTileRows, strip * tile_columns_, tile); });
+           [&](const Size& zero) { multiply_checked(first + zero, kShortTileRows, column, tile, saturates); });
       // A single row needs the widest tile to have enough sums to keep the multipliers busy.
       // With a depth of 1 there is no loop to keep its loads from the panels inside, so their address needs the zero
       // too.
@@ -350,23 +275,23 @@ class ContractionGenerator {
   }
 
   void prefetch_row(const Size& row) {
-    const Size target = whole_row(row);
+    const Size target = left_.whole_row(row);
     const int64_t step = kCacheLine / size_of(graph_[graph_.outputs()[0].node].type.dtype);
     k_.for_each(ceil_div(column_span_.length, step), [&](const Size& line) {
       const Size column = k_.index(k_.value(column_span_.start + line * step), columns_);
-      prefetch_epilogue(k_, unit_, position_of(target, column), target);
+      prefetch_epilogue(k_, unit_, left_.position_of(target, column), target);
     });
   }
 
   void finish_row(const Size& row) {
-    const Size target = whole_row(row);
+    const Size target = left_.whole_row(row);
     int lanes = epilogue_lanes(unit_, lanes_);
     // Sums of bytes come so fast that the wait for each step of their requantisation shows.
     if (element_ == DType::u8 && lanes > lanes_ && mod(columns_, 2 * lanes) == 0 && 2 * lanes <= tile_columns_)
       lanes *= 2;
     for_vectors(k_, column_span_, lanes, [&](const Lanes& at) {
       const Reg sum = k_.load(k_.advance(sums_, row * block_columns_ + at.position - column_span_.start), at.count);
-      store_through_epilogue(k_, unit_, at, position_of(target, at.position), sum);
+      store_through_epilogue(k_, unit_, at, left_.position_of(target, at.position), sum);
     });
   }
 
@@ -376,24 +301,18 @@ class ContractionGenerator {
   const Node& node_;
   const Target& target_;
   DType element_;  ///< Of the left operand.
-  int word_;       ///< The elements in a word.
   int lanes_;
   int64_t tile_columns_;
-  int64_t chunk_size_ = kDepthChunk;
-
-  Shape batch_shape_;
-  Shape row_shape_;
+  LeftRows left_;
   Size depth_;
   Size columns_;
   Size panels_;
 
-  std::optional<Size> run_;
-  bool is_banded_ = false;  ///< Whether the left operand lies transposed, and is copied a chunk at a time.
-  bool is_direct_ = false;  ///< Whether full tiles go from their registers through the epilogue.
-  int64_t step_ = 1;        ///< From one step of a row to the next, as tiles read it.
+  bool is_direct_ = false;     ///< Whether full tiles go from their registers through the epilogue.
+  bool checks_bytes_ = false;  ///< Whether tiles choose their instructions by what could saturate.
   int64_t block_columns_ = 0;
   Reg sums_;
-  Reg staged_;
+  Reg large_rows_;  ///< For each row, 1 if its bytes could saturate.
 
   // The part of the product that the code being emitted works on.
   Size batch_;
@@ -403,6 +322,7 @@ class ContractionGenerator {
   Size strips_;
   Size chunk_;
   Span depth_span_;
+  Reg has_large_rows_;
 };
 
 }  // namespace

@@ -82,7 +82,8 @@ int unroll_for(const Size& depth) {
 }
 
 void multiply_tile(Builder& k, const TileOperands& tile, const std::function<void(int, int64_t, Reg)>& use) {
-  const WordProducts products = word_products(k, tile.target, tile.element);
+  const WordProducts products =
+      tile.has_small_bytes ? small_byte_products(k) : word_products(k, tile.target, tile.element);
   Regs first(tile.columns / tile.lanes, k.constant(tile.element == DType::u8 ? DType::i32 : DType::f32, 0, tile.lanes));
   TileOperands again = tile;
   again.prefetch = {};

@@ -41,6 +41,7 @@ struct TileOperands {
   /// The elements in the rows' words: f32, bf16 or u8. The last two need the target.
   DType element = DType::f32;
   Target target;
+  bool has_small_bytes = false;  ///< Whether it is known that no pair of products saturates.
 };
 
 /// Sums the products of each row and each column, for f32 by FMA in order of depth, and gives each vector of sums to

@@ -74,4 +74,12 @@ WordProducts word_products(Builder& k, const Target& target, DType element) {
   return {{[&k](Reg sums, Reg left, Reg right) { return k.apply(Function::fma, {left, right, sums}); }}};
 }
 
+WordProducts small_byte_products(Builder& k) {
+  return {{[&k](Reg sums, Reg left, Reg right) {
+    const int lanes = k.type(right).lanes;
+    const Reg pairs = by_dot(k, Dot::pairs)(k.splat(word(k, 0), lanes), left, right);
+    return k.dot(Dot::halves, sums, pairs, k.splat(word(k, 0x00010001), lanes));
+  }}};
+}
+
 }  // namespace tenon::cpu

@@ -22,5 +22,7 @@ struct WordProducts {
 
 /// The products for a left operand of `element`, which is f32, bf16 or u8. Sums of bytes are exact.
 WordProducts word_products(kernel::Builder& k, const Target& target, DType element);
+/// The same for bytes on a target with `ByteDot::pairs`, where no pair of products saturates.
+WordProducts small_byte_products(kernel::Builder& k);
 
 }  // namespace tenon::cpu
