@@ -1,6 +1,9 @@
 // Exact sums of products of bytes, four to a lane, by the best instructions that a target has.
 #pragma once
 
+#include <functional>
+#include <vector>
+
 #include "ir/target.h"
 #include "kernel/builder.h"
 
@@ -22,7 +25,14 @@ class ByteSums {
   void add(kernel::Reg codes, kernel::Reg word);
   kernel::Reg total();
 
+  /// Has `add_word` add each of `count` words, 4 or 8, to all of `sums`. Where a product takes several instructions
+  /// this is a loop, as LLVM would otherwise take the sums one after another, and spill the operands that they share.
+  static void add_words(std::vector<ByteSums>& sums, int count, const std::function<void(const Size& word)>& add_word);
+
  private:
+  /// The steps for which sums can stay in 16 bits.
+  int most_steps() const;
+
   kernel::Builder* k_;
   const Target* target_;
   int bits_;

@@ -21,7 +21,7 @@ constexpr int64_t kPrefetchBytes = 4096;
 
 /// Where a tile finds the weights of one group. Each gives a vector from a column on.
 struct GroupWeights {
-  std::function<Reg(int word, int column)> codes;
+  std::function<Reg(const Size& word, int column)> codes;
   std::function<Reg(int run, int column)> scale;
   std::function<Reg(int run, int column)> least;
 };
@@ -129,14 +129,19 @@ class QuantizedGenerator {
         dots.insert(
             dots.end(), vectors,
             {k_, target_, matrix.bits(), k_.splat(rounded_->offset(matrix, first_row + row, group, run), lanes_)});
-      for (int word = run * kGroupWords / matrix.runs(); word < (run + 1) * kGroupWords / matrix.runs(); ++word) {
+      const int words = kGroupWords / matrix.runs();
+      const auto add_word = [&](const Size& number) {
+        const Size word = run * words + number;
         Regs codes;
         for (int vector = 0; vector < vectors; ++vector) codes.push_back(weights.codes(word, vector * lanes_));
         for (int row = 0; row < rows; ++row) {
           const Reg four = rounded_->word(first_row + row, group, word);
           for (int vector = 0; vector < vectors; ++vector) dots[row * vectors + vector].add(codes[vector], four);
         }
-      }
+      };
+      // One row unpacks each word in its own way.
+      for (int word = 0; rows == 1 && word < words; ++word) add_word(word);
+      if (rows > 1) ByteSums::add_words(dots, words, add_word);
       Regs scales;
       Regs leasts;
       for (int vector = 0; vector < vectors; ++vector) {
@@ -161,7 +166,8 @@ class QuantizedGenerator {
     const StripReader& matrix = matrices_[number];
     const Regs zeros(kStripWidth / lanes_, k_.constant(DType::f32, 0, lanes_));
     const Regs sums = k_.fold(groups_, zeros, [&](const Size& group, const Regs& before) {
-      const auto codes = [&](int word, int column) {
+      const auto codes = [&](const Size& which, int column) {
+        const auto word = static_cast<int>(which.offset());
         if (column == 0) matrix.prefetch(strip_, group + distance(matrix), word, kGroupWords);
         return matrix.codes(strip_, group, word, column);
       };
@@ -172,7 +178,7 @@ class QuantizedGenerator {
     for (int vector = 0; vector < sums.size(); ++vector) k_.store(sums_at(number, 0, vector * lanes_), sums[vector]);
   }
 
-  Reg unpacked_at(Reg array, const Size& group, int each, int which, const Size& column) {
+  Reg unpacked_at(Reg array, const Size& group, int each, const Size& which, const Size& column) {
     return k_.advance(array, (group * each + which) * kStripWidth + column);
   }
 
@@ -206,7 +212,7 @@ class QuantizedGenerator {
       const Regs zeros(tile_rows_ * kTileVectors, k_.constant(DType::f32, 0, lanes_));
       const Regs sums = k_.fold(groups_, zeros, [&](const Size& group, const Regs& before) {
         const auto reader = [&](Reg array, int each) {
-          return [&, array, each](int which, int column) {
+          return [&, array, each](const Size& which, int column) {
             return k_.load(unpacked_at(array, group, each, which, first + column), lanes_);
           };
         };

@@ -83,7 +83,7 @@ void RoundedRows::round_group(const Size& row, const Size& group, const Regs& va
   }
 }
 
-Reg RoundedRows::word(const Size& row, const Size& group, int word) const {
+Reg RoundedRows::word(const Size& row, const Size& group, const Size& word) const {
   return k_.load(k_.advance(k_.reinterpret(codes_, DType::i32), row * (stride_ / 4) + group * kGroupWords + word), 1);
 }
 

@@ -19,7 +19,7 @@ class RoundedRows {
   void stage(const Size& row, const Size& source);
 
   /// Four codes, as an i32.
-  kernel::Reg word(const Size& row, const Size& group, int word) const;
+  kernel::Reg word(const Size& row, const Size& group, const Size& word) const;
   kernel::Reg scale(const Size& row, const Size& group) const;
   /// What the matrix's zero takes off the i32 sum of a run.
   kernel::Reg offset(const StripReader& matrix, const Size& row, const Size& group, int run) const;
