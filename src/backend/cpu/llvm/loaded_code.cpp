@@ -5,9 +5,11 @@
 #include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
 #include <llvm/ExecutionEngine/Orc/SelfExecutorProcessControl.h>
 
+#include <bit>
 #include <cmath>
 #include <cstring>
 
+#include "ir/dtype.h"
 #include "support/error.h"
 
 namespace tenon::cpu {
@@ -25,6 +27,14 @@ T require(llvm::Expected<T> result) {
   return std::move(*result);
 }
 
+/// Without instructions for bf16, LLVM carries one as an f32, and calls this to narrow it again. The result lies in the
+/// low bits of a register for floats, whose others RISC-V wants set.
+float narrow_to_bf16(float x) {
+  const auto bits = std::bit_cast<uint32_t>(x);
+  const uint64_t narrow = (bits & 0xffff) == 0 ? bits >> 16 : Scalar::of(DType::bf16, x).bits;
+  return std::bit_cast<float>(static_cast<uint32_t>(narrow) | 0xffff0000);
+}
+
 /// All that generated code may call. Each is exact, so the C library's version does not show in a result.
 orc::SymbolMap library_functions(orc::ExecutionSession& session) {
   orc::SymbolMap symbols;
@@ -33,6 +43,7 @@ orc::SymbolMap library_functions(orc::ExecutionSession& session) {
   };
   offer("fmodf", &::fmodf);
   offer("fmod", static_cast<double (*)(double, double)>(::fmod));
+  offer("__truncsfbf2", &narrow_to_bf16);
   offer("memset", &::memset);
   offer("memcpy", &::memcpy);
   return symbols;
