@@ -35,6 +35,11 @@ bool may_be_rewritten(const Node& node) {
   return !node.strict && (node.is(Function::erf) || node.is(Function::tanh) || node.is(Function::pow));
 }
 
+/// Whether the node is a greatest or least element, which its gradient finds again by equality.
+bool picks_an_element(const Node& node) {
+  return node.op == Op::reduce && (node.function == Function::max || node.function == Function::min);
+}
+
 /// Trials come in pairs with opposite noise, so that a value on the edge of a flat stretch leaves it in one of them.
 class Noise {
  public:
@@ -72,7 +77,7 @@ std::vector<Tensor> node_values(const Graph& graph, const SymbolValues& symbols,
       operands.push_back(is_term ? noise->on(values[operand.index]) : values[operand.index]);
     }
     values[index] = interpret_node(node, operands, symbols);
-    if (noise != nullptr && !node.is_view()) values[index] = noise->on(values[index]);
+    if (noise != nullptr && !node.is_view() && !picks_an_element(node)) values[index] = noise->on(values[index]);
   }
   return values;
 }

@@ -29,6 +29,10 @@ TEST(Reducer, LeavesJustTheNodeAtFault) {
   }
 }
 
+TEST(Judge, AllowsForRoundingBehindATiedMaximum) { EXPECT_EQ(judge(random_graph(14493)).fault, ""); }
+
+TEST(Judge, AllowsForNanInsideAnEmptyAttention) { EXPECT_EQ(judge(random_graph(15746)).fault, ""); }
+
 TEST(Reduced, OuterProductInNarrowTiles) {
   for (const int64_t side : {96, 153}) {
     Graph graph;

@@ -120,7 +120,9 @@ Sum weighed(std::span<const Tensor> outputs) {
 /// Whether a value is NaN, which spoils gradients even if no output shows it, or is so large that it swallows a step.
 bool meets_extremes(const Graph& graph, const std::vector<Tensor>& inputs) {
   bool found = false;
-  interpret(graph, inputs, {}, [&](NodeId, std::span<const Tensor>, const SymbolValues&, Tensor& value) {
+  interpret(graph, inputs, {}, [&](NodeId id, std::span<const Tensor>, const SymbolValues&, Tensor& value) {
+    // A query that sees no key has weights of NaN, which values without columns do not show.
+    found |= value.count() == 0 && graph[id].is(Composite::attention);
     for (int64_t at = 0; at < value.count(); ++at) {
       const double size = std::abs(value.at(at).to_double());
       found |= std::isnan(size) || (std::isfinite(size) && size > 1e30);
