@@ -240,3 +240,20 @@ graph main(x: f32[2, N, 8], v: f32[2, N, 8], kept: bool[N]) -> (y: f32[2, N, 8])
     short = model.run({"x": x[:, :198].copy(), "v": v[:, :198].copy(), "kept": kept[:198]})["y"]
     assert np.isfinite(short).all()
     assert model.run({"x": x, "v": v, "kept": kept})["y"][:, :198].tobytes() == short.tobytes()
+
+
+@pytest.mark.parametrize("target", ["native", *OTHER_TARGETS])
+def test_an_added_mask_hides_nothing_that_an_earlier_run_left_behind(target, tmp_path):
+    path = tmp_path / "causal.tn"
+    path.write_text(
+        "graph causal(q: f32[2, N, 16], k: f32[2, N, 16], v: f32[2, N, 16]) -> (y: f32[2, N, 16]) {\n"
+        "    y = attention(q, k, v, mask = where(range(N)[:, none] < range(N), -inf, 0.0))\n"
+        "}\n"
+    )
+    model = tenon.compile(path, threads=1, target=target)
+    assert generators_of(model) == ["attention"]
+    feeds = dict(zip("qkv", np.random.default_rng(0).standard_normal((3, 2, 131, 16), np.float32), strict=True))
+    first = model.run(feeds)["y"]
+    model.run({name: np.full_like(array, np.nan) for name, array in feeds.items()})
+    assert np.isfinite(first).all()
+    np.testing.assert_array_equal(model.run(feeds)["y"], first)

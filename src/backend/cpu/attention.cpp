@@ -24,8 +24,6 @@ constexpr int64_t kMostRows = 384;
 constexpr int64_t kMostDirectTiles = 6;
 /// The most that a key may cost to compute where it is read directly, as its code is then repeated for each lane.
 constexpr int kCostliestDirectKey = 64;
-/// Scores are left out in steps of this many keys, which are whole vectors on every target.
-constexpr int64_t kKeyStep = 32;
 /// The vectors of scores and of weights that go side by side, as one alone is a chain that leaves the processor idle.
 constexpr int kScoreVectors = 2;
 constexpr int kWeightVectors = 4;

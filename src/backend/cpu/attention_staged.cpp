@@ -35,7 +35,8 @@ class StagedProducts {
     const Product product{queries, work_.feature_stride, key_panels_, work_.feature_stride, key_tile_};
     for_tiles(work_.block.length, key_tile_, [&](const Size& tile, const Size& first) {
       const Size seen = work_.seen(tile);
-      k_.for_each(seen == work_.block.length ? 1 : min(max(seen - first, 0), 1), [&](const Size&) {
+      // Every key that is scored needs its product: adding minus infinity would not hide a NaN that was left there.
+      k_.for_each(seen == work_.block.length ? 1 : min(max(round_up(seen, kKeyStep) - first, 0), 1), [&](const Size&) {
         multiply(product, tile, first, work_.features,
                  [&](const Size& row, const Size& key, Reg sum) { k_.store(work_.score_address(row, key), sum); });
       });

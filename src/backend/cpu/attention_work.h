@@ -12,6 +12,8 @@ namespace tenon::cpu {
 
 /// The keys in a block. The order of the sums depends on it, so it is the same on every target.
 constexpr int64_t kKeyBlock = 128;
+/// Scores are left out in steps of this many keys, which are whole vectors on every target.
+constexpr int64_t kKeyStep = 32;
 /// The distance between rows of scores, which must not all fall in a few sets of the cache.
 constexpr int64_t kScoreStride = kKeyBlock + kernel::kLogicalLanes;
 /// The rows whose scores are held at once, which fit the first-level cache and are whole tiles and vectors.
