@@ -19,6 +19,8 @@ typedef unsigned long long unsigned_word;
 #define as_f32 __uint_as_float
 #define as_u32 __float_as_uint
 #define as_f64(x) __longlong_as_double(x)
+#define rint_f64 rint
+#define trunc_f64 trunc
 #define as_u64(x) uint64_t(__double_as_longlong(x))
 #define is_nan(x) (x != x)
 #define quotient(a, b) (a / b)

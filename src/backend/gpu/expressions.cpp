@@ -71,8 +71,9 @@ std::string of_floats(Function function, std::span<const std::string> operands, 
     case Function::sqrt: return format("root({})", a);
     case Function::floor:
     case Function::ceil:
-    case Function::trunc: return format("{}({})", traits(function).name, a);
-    case Function::round: return format("rint({})", a);
+      return format("{}({})", traits(function).name, a);
+    case Function::trunc: return format("{}({})", element == DType::f64 ? "trunc_f64" : "trunc", a);
+    case Function::round: return format("{}({})", element == DType::f64 ? "rint_f64" : "rint", a);
     case Function::equal: return format("{} == {}", a, b);
     case Function::not_equal: return format("!({} == {})", a, b);
     case Function::less: return format("{} < {}", a, b);

@@ -67,6 +67,22 @@ void report(uint fault, uint64_t first, uint64_t second) {
 )glsl";
 static_assert(kFaultAddress == 0 && kLaunchNumber == 1 && offsetof(FaultRecord, values) == 8);
 
+// Mesa 22's driver for the CPU rounds doubles wrongly on AVX2. Adding 2^52 leaves no fraction, and rounds ties to even.
+constexpr std::string_view kRoundingOfDoubles = R"glsl(
+double with_sign_of(double x, double size) { return as_f64(as_u64(size) | (as_u64(x) & 0x8000000000000000ul)); }
+double rint_f64(double x) {
+  const double large = 4503599627370496.0lf;
+  if (!(abs(x) < large)) return x;
+  precise double moved = abs(x) + large;
+  precise double whole = moved - large;
+  return with_sign_of(x, whole);
+}
+double trunc_f64(double x) {
+  const double nearest = rint_f64(x);
+  return abs(nearest) > abs(x) ? with_sign_of(x, abs(nearest) - 1.0lf) : nearest;
+}
+)glsl";
+
 // GLSL's own conversions of halves may round in any way, and drop subnormals.
 constexpr std::string_view kToBf16 = R"glsl(
 uint to_bf16(float x) { return isnan(x) ? 0x7fc0u : (as_u32(x) + 0x7fffu + (as_u32(x) >> 16 & 1u)) >> 16; }
@@ -161,6 +177,7 @@ std::string glsl_frame(const std::string& statements, const kernel::Kernel& kern
   text += signature.rounds_exactly ? kExactRounding : "#define quotient(a, b) (a / b)\n#define root sqrt\n";
   text += uses("fused(") && !device.fuses_fma && device.has_f64 ? kEmulatedFma : "#define fused fma\n";
   if (uses("report(")) text += kReport;
+  if (uses("rint_f64(") || uses("trunc_f64(")) text += kRoundingOfDoubles;
   if (uses("to_bf16(")) text += kToBf16;
   if (uses("to_f16(")) text += kToF16;
   if (uses("from_f16(")) text += kFromF16;
