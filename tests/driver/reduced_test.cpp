@@ -46,6 +46,23 @@ TEST(Reduced, OuterProductInNarrowTiles) {
   }
 }
 
+TEST(Reduced, PaddedLookupReadsNoIndexPastTheEnd) {
+  Graph graph;
+  const NodeId n0 = graph.add_input("x0", {DType::bf16, {32, 1}});
+  const NodeId n1 = graph.add_input("x1", {DType::i64, {2, 46, 1}});
+  const NodeId n2 =
+      graph.add({.op = Op::gather, .type = {DType::bf16, {2, 46, 1}}, .operands = {n0, n1}, .integers = {-1, 2}});
+  const NodeId n3 = graph.add({.op = Op::pad,
+                               .type = {DType::bf16, {2, 49, 8}},
+                               .operands = {n2},
+                               .sizes = {0, 0, 0},
+                               .scalar = {DType::bf16, 0x0}});
+  graph.add_output("y", n3);
+  EXPECT_EQ(judge({graph, {Trial{{cycled(DType::bf16, {32, 1}, {0x3ffb}), cycled(DType::i64, {2, 46, 1}, {0x2})}, {}}}})
+                .fault,
+            "");
+}
+
 TEST(Reduced, GradientOfAConvolutionOverPaddingAlone) {
   Graph graph;
   const NodeId n0 = graph.add_input("x0", {DType::f32, {1, 0, 0, 1, 1477}});

@@ -1,5 +1,6 @@
 #include "backend/cpu/llvm/emit.h"
 
+#include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/MDBuilder.h>
 #include <llvm/IR/Module.h>
 
@@ -107,7 +108,9 @@ class Emitter {
                              ? operands[0]
                              : ir_.CreateSelect(operands[2], operands[0], function_.getArg(kScratch));
         const auto whole = [&] { return ir_.CreateAlignedLoad(stored, address, align); };
-        const auto part = [&] { return ir_.CreateMaskedLoad(stored, address, align, operands[1], zeros); };
+        const auto part = [&] {
+          return ir_.CreateMaskedLoad(stored, address, align, hidden(operands[1], stored), zeros);
+        };
         return from_memory(under_mask(operands[1], whole, part), type);
       }
       case Opcode::store: {
@@ -119,7 +122,7 @@ class Emitter {
         }
         return under_mask(
             operands[2], [&] { return ir_.CreateAlignedStore(x, operands[0], align); },
-            [&] { return ir_.CreateMaskedStore(x, operands[0], align, operands[2]); });
+            [&] { return ir_.CreateMaskedStore(x, operands[0], align, hidden(operands[2], x->getType())); });
       }
       case Opcode::gather: return from_memory(gather(stored, addresses(), align, operands[2]), type);
       case Opcode::scatter:
@@ -152,6 +155,19 @@ class Emitter {
     llvm::PHINode* merged = ir_.CreatePHI(results[0]->getType(), ways.size());
     for (size_t way = 0; way < ways.size(); ++way) merged->addIncoming(results[way], ways[way]);
     return merged;
+  }
+
+  /// The mask of an access to `vector`, so that LLVM cannot see into it. LLVM 22 splits an access that is wider than
+  /// AVX2's registers, and may make a part whose lanes it knows to be off into an access without a mask.
+  Value* hidden(Value* mask, llvm::Type* vector) {
+    constexpr unsigned kRegisterBits = 256;
+    if (target_.processor != "x86-64-v3" || vector->getPrimitiveSizeInBits() <= kRegisterBits) return mask;
+    const unsigned lanes = llvm::cast<llvm::FixedVectorType>(vector)->getNumElements();
+    if (lanes * 8 > kRegisterBits) return mask;
+    llvm::Type* words = llvm::FixedVectorType::get(ir_.getIntNTy(kRegisterBits / lanes), lanes);
+    llvm::FunctionType* signature = llvm::FunctionType::get(words, {words}, /*isVarArg=*/false);
+    Value* identity = llvm::InlineAsm::get(signature, "", "=x,0", /*hasSideEffects=*/false);
+    return ir_.CreateIsNeg(ir_.CreateCall(signature, identity, {ir_.CreateSExt(mask, words)}));
   }
 
   /// The one lane that is on, if the mask is such a constant.
