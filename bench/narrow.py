@@ -123,7 +123,14 @@ def measure_one(narrow: Narrow, settings: Settings) -> tuple[list[str], Outcome]
     ratio = Ratio(narrow.name, peer.engine.name, seconds[peer] / seconds[own])
     speed = [f"{seconds[own] * 1e3:#.4g}", f"{seconds[peer] * 1e3:#.4g}", f"{ratio.speed:.2f}x"]
     verdict = "; ".join(fault for fault, passed in checks.items() if not passed) or "passed"
-    row = [narrow.name, ratio.peer + (" in f32" if is_peer_f32 else ""), *speed, f"{own_error:.1e}", f"{peer_error:.1e}", verdict]
+    row = [
+        narrow.name,
+        ratio.peer + (" in f32" if is_peer_f32 else ""),
+        *speed,
+        f"{own_error:.1e}",
+        f"{peer_error:.1e}",
+        verdict,
+    ]
     return row, Outcome(all(checks.values()), [ratio])
 
 

@@ -17,7 +17,9 @@ void write_padding(Builder& k, const Graph& graph, const Node& pad, const Size& 
     if (before == 0 && end == shape[axis]) continue;
     const Size inner = product(shape.subspan(axis + 1));
     const Size strips = 2 * product(shape.first(axis));
-    const auto first_of = [&](const Size& number) { return k.index(k.value(ceil_div(number * strips, tasks)), strips + 1); };
+    const auto first_of = [&](const Size& number) {
+      return k.index(k.value(ceil_div(number * strips, tasks)), strips + 1);
+    };
     const Size first = first_of(task);
     k.for_each(first_of(task + 1) - first, [&](const Size& number) {
       const Size strip = k.index(k.value(first + number), strips);

@@ -88,6 +88,8 @@ static bool reserve_scratch(Run* run, Pages* block, int64_t before, int64_t each
     return tenon_report_memory(run->message, INT64_MAX);
   if (!tenon_grow(run, block, bytes, 0)) return false;
   run->scratch = relocated(run, block->data + before, all);
+  // A host that moves buffers is testing, and a kernel that reads what it has not written should then meet NaN.
+  if (run->host->relocate != NULL && all > 0) memset(run->scratch, 0xff, all);
   run->scratch_bytes = each;
   return true;
 }

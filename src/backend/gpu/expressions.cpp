@@ -70,8 +70,7 @@ std::string of_floats(Function function, std::span<const std::string> operands, 
     case Function::fma: return format("fused({}, {}, {})", a, operands[1], b);
     case Function::sqrt: return format("root({})", a);
     case Function::floor:
-    case Function::ceil:
-      return format("{}({})", traits(function).name, a);
+    case Function::ceil: return format("{}({})", traits(function).name, a);
     case Function::trunc: return format("{}({})", element == DType::f64 ? "trunc_f64" : "trunc", a);
     case Function::round: return format("{}({})", element == DType::f64 ? "rint_f64" : "rint", a);
     case Function::equal: return format("{} == {}", a, b);
