@@ -37,6 +37,8 @@ tenon_tests(runtime tenon_runtime fmt::fmt)
 
 tenon_tests(driver tenon_driver test_common)
 
+tenon_tests(dist tenon_dist)
+
 tenon_tests(gpu tenon_driver test_common)
 target_sources(gpu_tests PRIVATE driver/private_cache.cpp)
 

@@ -1,6 +1,7 @@
 #include "dist/cost.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "dist/collectives.h"
 #include "driver/compilation.h"
@@ -125,6 +126,27 @@ class Simulation {
   Prediction result_;
 };
 
+/// The share of the other ranks that compute while one does, on average.
+double overlap_of(const Prediction& prediction) {
+  std::vector<std::pair<double, int>> edges;
+  for (const std::vector<Span>& spans : prediction.schedule) {
+    for (const Span& span : spans) {
+      if (span.kind == Span::Kind::compute) edges.insert(edges.end(), {{span.start, 1}, {span.end, -1}});
+    }
+  }
+  std::ranges::sort(edges);
+  const auto others = static_cast<double>(prediction.schedule.size() - 1);
+  double together = 0;
+  double most = 0;
+  for (int edge = 0, busy = 0; edge + 1 < std::ssize(edges); ++edge) {
+    busy += edges[edge].second;
+    const double work = busy * (edges[edge + 1].first - edges[edge].first);
+    together += work * (busy - 1);
+    most += work * others;
+  }
+  return most > 0 ? together / most : 0;
+}
+
 }  // namespace
 
 RankCost cost_of(const Graph& graph, int rank, const CompileOptions& options, const SymbolValues& sizes) {
@@ -160,6 +182,10 @@ RankCost repeated(RankCost cost, int64_t runs) {
   return cost;
 }
 
-Prediction predict(std::span<const RankCost> ranks, const Speeds& speeds) { return Simulation(ranks, speeds).run(); }
+Prediction predict(std::span<const RankCost> ranks, const Speeds& speeds) {
+  Speeds found = speeds;
+  found.memory_bytes /= std::lerp(1 / speeds.lone_factor, 1.0, overlap_of(Simulation(ranks, speeds).run()));
+  return Simulation(ranks, found).run();
+}
 
 }  // namespace tenon::dist

@@ -15,12 +15,14 @@ namespace tenon::dist {
 /// The value that a size which depends on data, such as the length of a cache, is taken to have.
 constexpr int64_t kTypicalLateSize = 128;
 
-/// Of one rank. Each is for a second, but the latency.
+/// Of one rank. The first three are for a second.
 struct Speeds {
   double flops = 0;
-  double memory_bytes = 0;
+  double memory_bytes = 0;  ///< While all ranks read.
   double link_bytes = 0;
   double latency = 0;  ///< Of a message, in seconds.
+  /// How many times as fast memory is while the other ranks of the machine leave it alone.
+  double lone_factor = 1;
 };
 
 /// One thing that a rank does. It is plain bytes, which ranks send to each other.
@@ -79,7 +81,8 @@ struct Prediction {
 };
 
 /// Plays the ranks' actions. A kernel takes as long as its operations or its bytes do, whichever is longer; messages
-/// leave when both of their ranks have come to them, one after another, and no kernel runs meanwhile.
+/// leave when both of their ranks have come to them, one after another, and no kernel runs meanwhile. Memory
+/// is faster for ranks that take turns than for ranks that compute at once.
 Prediction predict(std::span<const RankCost> ranks, const Speeds& speeds);
 
 }  // namespace tenon::dist

@@ -16,12 +16,26 @@ constexpr int64_t kLargeMessage = 4 << 20;
 
 void fill_in(double& speed, double measured) { speed = speed > 0 ? speed : measured; }
 
+std::string_view as_bytes(const Speeds& speeds) { return {reinterpret_cast<const char*>(&speeds), sizeof speeds}; }
+
+Speeds speeds_in(const std::string& bytes) {
+  Speeds speeds;
+  std::memcpy(&speeds, bytes.data(), sizeof speeds);
+  return speeds;
+}
+
 void measure_machine(Speeds& speeds, int ranks, CompileOptions options, int64_t bytes) {
   if (speeds.flops > 0 && speeds.memory_bytes > 0) return;
   options.threads = threads_of(options) * ranks;
   const MachineLimits limits = measure_limits(options, bytes);
   fill_in(speeds.flops, limits.flops_per_second / ranks);
   fill_in(speeds.memory_bytes, limits.bytes_per_second / ranks);
+}
+
+/// For one of `neighbours` ranks, each of which reads `shared` bytes a second while the others do.
+double measure_lone_factor(double shared, int neighbours, const CompileOptions& options, int64_t bytes) {
+  if (neighbours == 1) return 1;
+  return std::clamp<double>(measure_reading(options, bytes) / shared, 1, neighbours);
 }
 
 /// The least time in which two ranks swap so many bytes.
@@ -45,7 +59,10 @@ double swap_seconds(World& world, int peer, int64_t bytes, int rounds) {
 }  // namespace
 
 Speeds measure_here(Speeds given, int ranks, const CompileOptions& options) {
-  measure_machine(given, std::clamp(threads_of({}) / threads_of(options), 1, ranks), options, kBeyondCaches);
+  const bool measures_memory = given.memory_bytes == 0;
+  const int neighbours = std::clamp(threads_of({}) / threads_of(options), 1, ranks);
+  measure_machine(given, neighbours, options, kBeyondCaches);
+  if (measures_memory) given.lone_factor = measure_lone_factor(given.memory_bytes, neighbours, options, kBeyondCaches);
   fill_in(given.link_bytes, given.memory_bytes / 2);
   fill_in(given.latency, kLocalLatency);
   return given;
@@ -58,16 +75,19 @@ Speeds measure_together(Speeds given, World& world, const CompileOptions& option
     fill_in(given.link_bytes, kLargeMessage / swap_seconds(world, last - world.rank(), kLargeMessage, 3));
   }
   // It also makes the ranks start together.
-  std::memcpy(&given, world.broadcast({reinterpret_cast<const char*>(&given), sizeof given}).data(), sizeof given);
-  const int64_t share = kBeyondCaches / world.neighbours();
-  measure_machine(given, 1, options, memory > 0 ? std::min(share, memory) : share);
-  for (const std::string& bytes : world.gather({reinterpret_cast<const char*>(&given), sizeof given})) {
-    Speeds other;
-    std::memcpy(&other, bytes.data(), sizeof other);
-    given.flops = std::min(given.flops, other.flops);
-    given.memory_bytes = std::min(given.memory_bytes, other.memory_bytes);
+  given = speeds_in(world.broadcast(as_bytes(given)));
+  const bool measures_memory = given.memory_bytes == 0;
+  const auto allowed = [&](int64_t bytes) { return memory > 0 ? std::min(bytes, memory) : bytes; };
+  measure_machine(given, 1, options, allowed(kBeyondCaches / world.neighbours()));
+  Speeds least = given;
+  for (const std::string& bytes : world.gather(as_bytes(given))) {
+    least.flops = std::min(least.flops, speeds_in(bytes).flops);
+    least.memory_bytes = std::min(least.memory_bytes, speeds_in(bytes).memory_bytes);
   }
-  return given;
+  if (measures_memory && world.rank() == 0)
+    least.lone_factor =
+        measure_lone_factor(given.memory_bytes, world.neighbours(), options, allowed(kBeyondCaches / 2));
+  return speeds_in(world.broadcast(as_bytes(least)));
 }
 
 }  // namespace tenon::dist

@@ -10,8 +10,8 @@ namespace tenon::dist {
 /// a link is taken to be a copy in it.
 Speeds measure_here(Speeds given, int ranks, const CompileOptions& options);
 
-/// All ranks measure at once, and each gets the least of their speeds. The link is that between the first and the last.
-/// `memory`, unless it is 0, limits the buffer that each one reads.
+/// All ranks measure at once, and each gets the least of their speeds. The link is that between the first and the last,
+/// and the first also reads memory alone. `memory`, unless it is 0, limits the buffer that each one reads.
 Speeds measure_together(Speeds given, World& world, const CompileOptions& options, int64_t memory);
 
 }  // namespace tenon::dist

@@ -42,6 +42,8 @@ std::string premises_text(const Survey& survey) {
   table.add({"ranks", fmt::format("{} of {}", survey.ranks, counted(survey.threads, "thread"))});
   table.add({"each", fmt::format("{}/s, and {}/s from memory", quantity(speeds.flops, "FLOP"),
                                  bytes_text(speeds.memory_bytes))});
+  if (speeds.lone_factor > 1)
+    table.add({"alone", fmt::format("{}/s from memory", bytes_text(speeds.memory_bytes * speeds.lone_factor))});
   table.add(
       {"link", fmt::format("{}/s, and {} a message", bytes_text(speeds.link_bytes), quantity(speeds.latency, "s"))});
   if (!sizes.empty()) table.add({"sizes", sizes});
@@ -153,6 +155,7 @@ std::string survey_json(const Survey& survey) {
                        {"speeds",
                         {{"flops_per_second", speeds.flops},
                          {"memory_bytes_per_second", speeds.memory_bytes},
+                         {"lone_memory_bytes_per_second", speeds.memory_bytes * speeds.lone_factor},
                          {"link_bytes_per_second", speeds.link_bytes},
                          {"latency_seconds", speeds.latency}}},
                        {"chosen", survey.chosen().name},

@@ -30,6 +30,12 @@ constexpr int64_t kPrefetchBytes = 4096;
 /// The words of bytes in one turn. Some targets add several in 16 bits before they widen the sums.
 constexpr int kByteWords = 4;
 
+Target runnable_target(const CompileOptions& options) {
+  Target target = target_of(options);
+  if (!cpu::runs_here(target)) fail("this processor cannot run code for {}", target.name);
+  return target;
+}
+
 /// A kernel that runs `turns` of `step` on several vectors, and leaves them in scratch memory.
 Kernel probe(const Target& target, int chains, int64_t turns,
              const std::function<Reg(Builder&, const Size& task, const Size& turn, int chain, Reg value)>& step) {
@@ -84,8 +90,7 @@ double best_seconds(const Kernel& kernel, const Target& target, int threads, int
 
 double measure_products(const CompileOptions& options, DType factors) {
   if (const GpuInterface* gpu = backend_of(options).gpu) return measure_gpu_products(*gpu, factors);
-  const Target target = target_of(options);
-  if (!cpu::runs_here(target)) fail("this processor cannot run code for {}", target.name);
+  const Target target = runnable_target(options);
   const int threads = threads_of(options);
   const int words = factors == DType::u8 ? kByteWords : 1;
   const Kernel multiply = probe(
@@ -97,10 +102,9 @@ double measure_products(const CompileOptions& options, DType factors) {
          best_seconds(multiply, target, threads, tasks, nullptr);
 }
 
-MachineLimits measure_limits(const CompileOptions& options, int64_t bytes) {
-  const double flops = measure_products(options, DType::f32);
-  if (const GpuInterface* gpu = backend_of(options).gpu) return {flops, measure_gpu_bandwidth(gpu->open())};
-  const Target target = target_of(options);
+double measure_reading(const CompileOptions& options, int64_t bytes) {
+  if (const GpuInterface* gpu = backend_of(options).gpu) return measure_gpu_bandwidth(gpu->open());
+  const Target target = runnable_target(options);
   const int lanes = target.lanes();
   const int64_t tasks = std::max<int64_t>(bytes / kTaskBytes, threads_of(options));
   Tensor data = Tensor::allocate(DType::u8, {tasks * kTaskBytes});
@@ -114,7 +118,11 @@ MachineLimits measure_limits(const CompileOptions& options, int64_t bytes) {
                               return k.apply(Function::add, {value, k.load(address, lanes)});
                             });
   const double seconds = best_seconds(read, target, threads_of(options), tasks, data.mutable_data());
-  return {flops, static_cast<double>(data.bytes()) / seconds};
+  return static_cast<double>(data.bytes()) / seconds;
+}
+
+MachineLimits measure_limits(const CompileOptions& options, int64_t bytes) {
+  return {measure_products(options, DType::f32), measure_reading(options, bytes)};
 }
 
 }  // namespace tenon

@@ -19,5 +19,7 @@ constexpr int64_t kBeyondCaches = 512 << 20;
 MachineLimits measure_limits(const CompileOptions& options, int64_t bytes = kBeyondCaches);
 /// The operations a second of products in registers whose `factors` are f32, bf16, or u8 for bytes.
 double measure_products(const CompileOptions& options, DType factors);
+/// The bytes a second at which a buffer of about `bytes` is read.
+double measure_reading(const CompileOptions& options, int64_t bytes);
 
 }  // namespace tenon
