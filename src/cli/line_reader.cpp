@@ -39,7 +39,7 @@ class LineReader::Editor {
     el_set(line_.get(), EL_EDITOR, "emacs");
     el_set(line_.get(), EL_SIGNAL, 1);
     el_set(line_.get(), EL_HIST, history, history_.get());
-    // Without the folder, the history lasts for this session only.
+    // Without the folder, the history is lost at exit.
     std::error_code failure;
     std::filesystem::create_directories(path_.parent_path(), failure);
   }

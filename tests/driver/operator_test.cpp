@@ -70,9 +70,8 @@ TEST_P(EmulatedMaps, HaveTheInterpretersBits) {
   }
 }
 
-// f16 is computed as f32, so it tries both. The rest run with --gtest_also_run_disabled_tests.
-INSTANTIATE_TEST_SUITE_P(, EmulatedMaps, testing::Values(DType::f16));
-INSTANTIATE_TEST_SUITE_P(DISABLED_Every, EmulatedMaps, testing::ValuesIn(all_dtypes()));
+INSTANTIATE_TEST_SUITE_P(, EmulatedMaps, testing::ValuesIn(all_dtypes()),
+                         [](const auto& info) { return std::string(name_of(info.param)); });
 
 INSTANTIATE_TEST_SUITE_P(, CompiledMaps, testing::ValuesIn(all_dtypes()),
                          [](const auto& info) { return std::string(name_of(info.param)); });
