@@ -64,6 +64,16 @@ Graph every_map(DType dtype) {
     if (function == Function::softmax_exp) operands[0] = -abs(operands[0]);
     graph.add_output(std::string(traits(function).name), map(function, operands).id);
   }
+  // A back end may make these its own minimum and maximum, whose rules for NaN differ.
+  if (is_float(dtype)) {
+    const Value x = inputs[0];
+    graph.add_output("at_least", maximum(x, 1).id);
+    graph.add_output("at_most", minimum(x, 1).id);
+    graph.add_output("clamped", minimum(maximum(x, 0), 6).id);
+    graph.add_output("where_above", where(x > 1, x, 1).id);
+    graph.add_output("where_below", where(x < 1, x, 1).id);
+    graph.add_output("unless_below", where(x <= 1, 1, x).id);
+  }
   for (const DType other : all_dtypes())
     graph.add_output(fmt::format("to_{}", name_of(other)), cast(inputs[0], other).id);
   return graph;

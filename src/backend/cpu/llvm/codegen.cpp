@@ -1,5 +1,8 @@
 #include "backend/cpu/llvm/codegen.h"
 
+#include <llvm/Analysis/ValueTracking.h>
+#include <llvm/IR/IRBuilder.h>
+#include <llvm/IR/InstIterator.h>
 #include <llvm/IR/LLVMContext.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
@@ -9,6 +12,7 @@
 #include <llvm/Support/TargetSelect.h>
 #include <llvm/Target/TargetMachine.h>
 
+#include <algorithm>
 #include <mutex>
 #include <set>
 
@@ -62,6 +66,20 @@ std::unique_ptr<llvm::TargetMachine> create_machine(const Target& target) {
                                  llvm::CodeModel::Small, llvm::CodeGenOptLevel::Default));
 }
 
+/// LLVM would make `x > c ? x : c` AArch64's fmaxnm, which gives NaN rather than `c` for a signalling NaN, and likewise
+/// for `<`. A fence hides the pattern, and is no instruction.
+void keep_selections(llvm::Function& function) {
+  for (llvm::Instruction& select : llvm::instructions(function)) {
+    llvm::Value* first = nullptr;
+    llvm::Value* second = nullptr;
+    if (llvm::matchSelectPattern(&select, first, second).NaNBehavior != llvm::SPNB_RETURNS_OTHER) continue;
+    llvm::IRBuilder<> ir(&select);
+    for (llvm::Use& choice : llvm::drop_begin(select.operands())) {
+      if (!llvm::isa<llvm::Constant>(choice)) choice = ir.CreateArithmeticFence(choice, choice->getType());
+    }
+  }
+}
+
 }  // namespace
 
 std::string compile_kernel(const kernel::Kernel& kernel, const std::string& name, const Target& target, CodeForm form) {
@@ -71,6 +89,7 @@ std::string compile_kernel(const kernel::Kernel& kernel, const std::string& name
   module.setTargetTriple(machine->getTargetTriple());
   module.setDataLayout(machine->createDataLayout());
   emit_function(kernel, name, target, module);
+  if (machine->getTargetTriple().isAArch64()) std::ranges::for_each(module, keep_selections);
 
   llvm::SmallString<0> bytes;
   llvm::raw_svector_ostream stream(bytes);

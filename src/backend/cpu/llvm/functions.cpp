@@ -25,8 +25,7 @@ Value* to_short_integer(Builder& ir, Value* x, llvm::Type* type, bool has_sign) 
   const unsigned bits = type->getScalarSizeInBits();
   const auto number = [&](double value) { return llvm::ConstantFP::get(x->getType(), value); };
   const double end = std::ldexp(1, static_cast<int>(bits) - (has_sign ? 1 : 0));
-  // Needed without a sign too: on AArch64 the clamp becomes fmaxnm, which lets a signalling NaN through.
-  x = ir.CreateSelect(ir.CreateFCmpUNO(x, x), number(0), x);
+  if (has_sign) x = ir.CreateSelect(ir.CreateFCmpUNO(x, x), number(0), x);
   Value* least = number(has_sign ? -end : 0);
   x = ir.CreateSelect(ir.CreateFCmpOGT(x, least), x, least);
   if (bits == 32)
